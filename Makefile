@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint lock
+
+run: .venv/.run
+	$(BIN)/bpserve serve
+
+test: .venv/.dev
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typecheck/bpserve
+	for part in client models service; do ln -sfn ../../../$$part build/typecheck/bpserve/$$part; done
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock:
+	$(COMPILE) --extra onnx --extra xlsx --group dev -o requirements/dev.txt
+	$(COMPILE) --extra onnx --extra xlsx -c requirements/dev.txt -o requirements/run.txt
+	$(COMPILE) --extra fast -c requirements/dev.txt | grep -i h1c > requirements/fast.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet -r requirements/fast.txt || echo "Going without the C parser."
+	$(BIN)/python -m pip install --quiet --no-deps -e .
+	touch $@

@@ -1,0 +1,1 @@
+"""The example data, which the console trains on in one click."""
