@@ -1,0 +1,1 @@
+"""The NumPy core: from a table of records to a classifier. No HTTP and no database."""

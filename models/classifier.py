@@ -1,0 +1,57 @@
+"""From typed values to probabilities and classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bpserve.models.arrays import Floats, Ints
+from bpserve.models.encoder import Encoder
+from bpserve.models.labels import label_text
+from bpserve.models.network import Network, softmax
+from bpserve.models.options import Label
+from bpserve.models.schema import Schema, Values
+
+_BLOCK_CELLS = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier:
+    classes: list[Label]
+    schema: Schema
+    encoder: Encoder
+    network: Network
+    positive: int
+    """With two classes, the one of interest: the caller's choice, or else the rarer."""
+    threshold: float | None
+    """The probability from which the answer is `positive`; None means the likeliest class."""
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        return list(map(label_text, self.classes))
+
+    @cached_property
+    def label_type(self) -> type:
+        """For formats that need one type for all labels."""
+        kinds = set(map(type, self.classes))
+        return kinds.pop() if len(kinds) == 1 else str
+
+    @cached_property
+    def block_rows(self) -> int:
+        """How many rows keep the widest layer in the processor's cache."""
+        widest = max(layer.shape[0] * layer.shape[2] for layer in self.network.weights)
+        return max(64, _BLOCK_CELLS // max(widest, self.encoder.width))
+
+    def probabilities(self, values: Values) -> Floats:
+        rows, block = len(values), self.block_rows
+        if rows <= block:
+            return softmax(self.network.scores(self.encoder.encode(values)))
+        starts = range(0, rows, block)
+        return np.vstack([self.probabilities(values.take(slice(at, at + block))) for at in starts])
+
+    def decide(self, probabilities: Floats) -> Ints:
+        if self.threshold is None:
+            likeliest: Ints = probabilities.argmax(axis=1)
+            return likeliest
+        flagged = probabilities[:, self.positive] >= self.threshold
+        return np.where(flagged, self.positive, 1 - self.positive)

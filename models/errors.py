@@ -1,0 +1,84 @@
+"""What the core says about bad input: errors that stop a call, and warnings that do not."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NotRequired, SupportsInt
+
+from typing_extensions import TypedDict
+
+LISTED_ERRORS = 20
+
+
+class RecordError(TypedDict):
+    record: int
+    field: str | None
+    message: str
+    line: NotRequired[int]
+
+
+class Notice(TypedDict):
+    code: str
+    message: str
+
+
+class InputError(Exception):
+    """Input that cannot be used, with a stable code and a message that names the cause."""
+
+    def __init__(self, code: str, message: str, errors: Sequence[RecordError] = ()) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.errors = list(errors)
+
+
+@dataclass(slots=True)
+class Findings:
+    """Collects the errors and warnings of one pass over a table."""
+
+    every_error: bool = False
+    errors: list[RecordError] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def reject(self, name: str | None, faults: Iterable[tuple[SupportsInt, str]]) -> None:
+        """Note (record, message) faults of one field."""
+        self.errors.extend(
+            {"record": int(record), "field": name, "message": message}
+            for record, message in islice(faults, None if self.every_error else LISTED_ERRORS)
+        )
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append({"code": code, "message": message})
+
+    def raise_errors(self) -> None:
+        if not self.errors:
+            return
+        errors = sorted(self.errors, key=lambda error: error["record"])[:LISTED_ERRORS]
+        first = errors[0]
+        place = "" if first["field"] is None else f", field {quote(first['field'])}"
+        raise InputError(
+            "invalid_records", f"Record {first['record']}{place}: {first['message']}", errors
+        )
+
+
+def quote(value: object) -> str:
+    """A user's value, cut short enough for a message."""
+    text = repr(value[:80] if isinstance(value, str | list) else value)
+    return text if len(text) <= 70 else text[:67] + "..."
+
+
+def quote_some(values: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + more
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    folded = {option.casefold(): option for option in known}
+    matches = difflib.get_close_matches(name[:200].casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    match = nearest(name, known)
+    return "" if match is None else f" Did you mean {quote(match)}?"

@@ -1,0 +1,34 @@
+"""Bounds on the size of tables and networks."""
+
+from dataclasses import dataclass
+
+from bpserve.models.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limits:
+    fields: int = 5_000
+    vector_length: int = 10_000
+    classes: int = 1_000
+    nesting: int = 16
+    weights: int = 50_000_000
+    cells: int = 150_000_000
+    answers: int = 10_000_000
+    unpacked_bytes: int = 256 << 20
+
+    def check(self, limit: str, found: int, what: str) -> None:
+        allowed = getattr(self, limit)
+        if found > allowed:
+            raise InputError(
+                "limit_exceeded",
+                f"Too many {what}: {found:,}, where the limit is {allowed:,} "
+                f"(BPSERVE_MAX_{limit.upper()}).",
+            )
+
+    def check_unpacked(self, size: int) -> None:
+        """For a format that is compressed inside."""
+        if size > self.unpacked_bytes:
+            raise InputError(
+                "body_too_large",
+                f"The file unpacks to {size:,} bytes, where the limit is {self.unpacked_bytes:,}.",
+            )

@@ -1,0 +1,18 @@
+"""Everything that a version holds."""
+
+from dataclasses import dataclass
+
+from bpserve.models.classifier import Classifier
+from bpserve.models.drift import Profile
+from bpserve.models.report import Report
+from bpserve.models.rules.rulelist import RuleList
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Classifier):
+    target: str
+    baseline: list[float]
+    """The mean of each of the network's inputs in training, from which explanations start."""
+    profiles: list[Profile]
+    rules: RuleList | None
+    report: Report

@@ -1,0 +1,101 @@
+"""What a caller may ask of training. The service validates requests against these classes."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Gt, Le, Len, Lt
+
+from bpserve.models.dates import DateOrder
+from bpserve.models.fields import Kind
+
+Label = bool | int | str
+Activation = Literal["relu", "tanh", "logistic"]
+OptimiserName = Literal["muon", "adam", "descent"]
+RecipeName = Literal["fast", "auto", "best", "classic"]
+Units = Annotated[int, Ge(1), Le(100_000)]
+Share = Annotated[float, Ge(0), Lt(1)]
+
+
+@dataclass(frozen=True)
+class Params:
+    """Overrides of the recipe's own choices."""
+
+    hidden_layers: Annotated[list[Units], Len(0, 16)] | None = None
+    members: Annotated[int, Ge(1), Le(64)] | None = None
+    """How many networks are trained and averaged."""
+    numeric_bins: Annotated[int, Ge(0), Le(256)] | None = None
+    """Piecewise-linear inputs for each number; 0 means none."""
+    activation: Activation | None = None
+    epochs: Annotated[int, Ge(1), Le(10_000_000)] | None = None
+    """Runs in full unless a stop rule is given too."""
+    batch_size: Annotated[int, Ge(1), Le(10**9)] | None = None
+    learning_rate: Annotated[float, Gt(0), Le(1e30)] | None = None
+    optimiser: OptimiserName | None = None
+    momentum: Share | None = None
+    dropout: Share | None = None
+    weight_decay: Annotated[float, Ge(0), Le(1e6)] | None = None
+    target_error: Annotated[float, Ge(0), Le(1e6)] | None = None
+    """Stop rule: the mean training loss is at or under this."""
+    tolerance: Annotated[float, Ge(0), Le(1e6)] | None = None
+    """Stop rule: no weight moves more than this in an epoch."""
+    patience: Annotated[int, Ge(1), Le(10**6)] | None = None
+    """Stop rule: this many checks in a row find no better held-out loss."""
+    holdout: Annotated[float, Ge(0), Le(0.5)] | None = None
+    """The share of rows that each member holds out; 0 evaluates on the training rows."""
+    updates: Literal["batch", "online"] | None = None
+    """For `classic`: update after all rows, or after each."""
+    weight_range: Annotated[float, Gt(0), Le(1e6)] | None = None
+    """Weights start uniform between minus and plus this."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """How rows are held out. Give one of the two."""
+
+    time: str | None = None
+    """Hold out the latest rows by this field."""
+    group: str | None = None
+    """Keep rows that share this field's value on one side."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """For two classes: when to answer `positive`. Give `threshold` or `flag_rate`."""
+
+    positive: Label
+    threshold: Annotated[float, Ge(0), Le(1)] | None = None
+    """Answer `positive` at this probability or above."""
+    flag_rate: Annotated[float, Gt(0), Lt(1)] | None = None
+    """Answer `positive` for about this share of records."""
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    max_rules: Annotated[int, Ge(1), Le(500)] | None = None
+    """At most this many rules besides the default: fewer are easier to read, but less faithful."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    target: str = "label"
+    """The field that holds the class."""
+    fields: dict[str, Kind] = field(default_factory=dict)
+    """Kinds of fields, where the inferred ones are wrong."""
+    recipe: RecipeName = "auto"
+    params: Params = field(default_factory=Params)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """What an absent key means, for callers that omit zeros."""
+    split: Split | None = None
+    decision: Decision | None = None
+    class_weight: Literal["balanced"] | dict[str, Annotated[float, Gt(0), Le(1e6)]] | None = None
+    letter_case: Literal["fold", "keep"] | None = None
+    """Whether labels and categories that differ only in case are one."""
+    date_order: DateOrder | None = None
+    """How to read dates such as 01/02/2024."""
+    drop_unlabelled: bool = False
+    """Train even if over 20% of the records have no label."""
+    seed: Annotated[int, Ge(0), Le(2**63 - 1)] = 0
+    prune: bool = False
+    """Store a much smaller network of about the same accuracy."""
+    rules: bool | RuleOptions = False
+    """Prune, then derive IF-THEN rules."""

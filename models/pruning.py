@@ -1,0 +1,174 @@
+"""Removing links, hidden units and inputs for as long as held-out accuracy holds."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bpserve.models.activations import UNITS
+from bpserve.models.arrays import Floats
+from bpserve.models.calibration import fit_sharpness
+from bpserve.models.fitting import NO_ROWS, Workshop
+from bpserve.models.network import Network
+from bpserve.models.plan import Plan
+from bpserve.models.training import Fit, checked_scores, held_out_scores
+
+_KEPT_EACH_ROUND = 0.6
+_GOAL = 0.1
+_PENALTIES = (0.12, 0.05, 0.02, 0.008)
+_FEWEST_LINKS = 6
+_ENOUGH_HELD_OUT_ROWS = 4_000
+_MOST_MEMBERS = 4
+_SAMPLE_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class _Round:
+    fit: Fit
+    accuracy: float
+    loss: float
+    rows: int
+
+
+def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
+    """One small network, and the fit whose held-out rows measure it.
+
+    Several members are pruned in step, so that all their held-out rows judge when to stop. The one
+    that then does best is kept, and trained a little on all rows.
+    """
+    examples = workshop.examples
+    count = min(math.ceil(_ENOUGH_HELD_OUT_ROWS / max(len(trained.held_out[0]), 1)), _MOST_MEMBERS)
+    current = replace(trained, networks=trained.networks[:count], held_out=trained.held_out[:count])
+    sample = workshop.rng.permutation(len(examples.labels))[:_SAMPLE_ROWS]
+    spread = examples.inputs(sample)[:, 1:].std(axis=0)
+    links = current.networks[0].links
+    goal = int(_GOAL * links)
+    rounds = [_judge(workshop, current)]
+    retraining, current = _find_penalty(workshop, plan, current)
+    links = min(links, 4 * goal)
+    while True:
+        rounds.append(_judge(workshop, current))
+        has_failed = not any(_holds(latest, rounds) for latest in rounds[-3:])
+        if links <= _FEWEST_LINKS or (links <= goal / 3 and has_failed):
+            break
+        fewer = int(links * _KEPT_EACH_ROUND)
+        links = max(goal if fewer < goal < links else fewer, _FEWEST_LINKS)
+        networks = [_cut(network, links, spread) for network in current.networks]
+        if not all(network.links for network in networks):
+            break
+        current = workshop.fit_further(
+            retraining, networks, current.held_out, f"pruning: {links} links"
+        )
+
+    chosen = _choose(rounds, goal).fit
+    losses = [
+        fit_sharpness(
+            held_out_scores([network], [sample], examples), examples.labels[sample], None
+        )[1]
+        for network in chosen.networks
+    ]
+    best = chosen.networks[int(np.argmin(losses))]
+    gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
+    return workshop.fit_further(gentle, [best], [NO_ROWS], "finishing").networks[0], chosen
+
+
+def _find_penalty(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Plan, Fit]:
+    """Retrain under ever weaker penalties until that stops helping. Noisy tables need a strong one,
+    and exact ones a weak one."""
+    best: tuple[float, Plan, Fit] | None = None
+    for strength in _PENALTIES:
+        retraining = _retraining(plan, len(workshop.examples.labels), strength)
+        result = workshop.fit_further(
+            retraining, trained.networks, trained.held_out, "pruning: penalty"
+        )
+        loss = _judge(workshop, result).loss
+        if best is None or loss < 0.955 * best[0] - 0.002:
+            best = loss, retraining, result
+        elif best[0] < 1.5 * _judge(workshop, trained).loss + 0.02:
+            break
+    assert best is not None
+    return best[1:]
+
+
+def _retraining(plan: Plan, rows: int, strength: float) -> Plan:
+    batch_size = min(max(rows // 8, 32), 256)
+    steps = min(max(rows // 6, 300), 1_000)
+    # Squared error's gradient is several times smaller than log loss's.
+    scale = 1 if plan.output == "softmax" else 0.1
+    return Plan(
+        hidden_layers=[],
+        activation=plan.activation,
+        output=plan.output,
+        optimiser="adam",
+        epochs=steps / math.ceil(rows / batch_size),
+        batch_size=batch_size,
+        learning_rate=0.02,
+        momentum=0.9,
+        link_penalty=strength * scale * math.sqrt(rows) * min(rows / 100, 1),
+        checks=1,
+    )
+
+
+def _judge(workshop: Workshop, result: Fit) -> _Round:
+    scores, rows = checked_scores(result, workshop.examples)
+    labels, weights = workshop.examples.labels[rows], workshop.examples.row_weights(rows)
+    accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=weights))
+    return _Round(result, accuracy, fit_sharpness(scores, labels, weights)[1], len(rows))
+
+
+def _holds(candidate: _Round, rounds: list[_Round]) -> bool:
+    """Log loss is judged too: it is less noisy, and sees a rare class being given up."""
+    least_loss, accuracy = min(other.loss for other in rounds), rounds[0].accuracy
+    # On few rows, a small drop is as likely to be chance, and then the smaller network wins.
+    accuracy_slack = max(
+        min(0.004, (1 - accuracy) / 10), 0.6 * math.sqrt((1 - accuracy) / candidate.rows)
+    )
+    loss_slack = 0.002 + max(0.04 * least_loss, math.sqrt(least_loss / candidate.rows))
+    return (
+        candidate.accuracy >= accuracy - accuracy_slack
+        and candidate.loss <= least_loss + loss_slack
+    )
+
+
+def _choose(rounds: list[_Round], goal: int) -> _Round:
+    """The smallest that holds. A tenth of the links is worth a little more accuracy than that."""
+    small = [
+        one
+        for one in rounds[1:]
+        if max(net.links for net in one.fit.networks) <= max(goal, _FEWEST_LINKS)
+    ]
+    if holding := [one for one in small if _holds(one, rounds)]:
+        return holding[-1]
+    pruned = rounds[1:]
+    floor = min(rounds[0].accuracy, max(one.accuracy for one in pruned)) - 0.015
+    if close := [one for one in small if one.accuracy >= floor]:
+        least_loss = min(one.loss for one in close)
+        return [one for one in close if one.loss <= 1.02 * least_loss][-1]
+    return [one for one in pruned if one.accuracy >= floor][-1]
+
+
+def _cut(network: Network, links: int, spread: Floats) -> Network:
+    """Keep the strongest links, then drop each hidden unit that has lost its inputs or outputs."""
+    weights = [layer[0].copy() for layer in network.weights]
+    biases = [layer[0].copy() for layer in network.biases]
+    strengths = [np.abs(layer) for layer in weights]
+    strengths[0] *= np.sqrt(2 * spread)[:, None]
+    flat = np.concatenate([layer.ravel() for layer in strengths])
+    if links < flat.size:
+        strongest_cut = np.partition(flat, -links - 1)[-links - 1]
+        for layer, strength in zip(weights, strengths, strict=True):
+            layer[strength <= strongest_cut] = 0
+    hidden = range(len(weights) - 1)
+    for index in [*hidden, *reversed(hidden)]:
+        is_fed = weights[index].any(axis=0)
+        constants = biases[index].copy()
+        UNITS[network.activation].apply(constants)
+        biases[index + 1] += (constants * ~is_fed) @ weights[index + 1]
+        kept = is_fed & weights[index + 1].any(axis=1)
+        weights[index], biases[index] = weights[index][:, kept], biases[index][:, kept]
+        weights[index + 1] = weights[index + 1][kept]
+    return replace(
+        network,
+        weights=[layer[None] for layer in weights],
+        biases=[layer[None] for layer in biases],
+    )

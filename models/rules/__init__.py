@@ -1,0 +1,1 @@
+"""IF-THEN rules that do what a pruned network does."""

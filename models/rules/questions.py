@@ -1,0 +1,72 @@
+"""The rows about which the network is asked: real ones, and made-up ones that fill the gaps."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bpserve.models.arrays import Floats
+from bpserve.models.schema import Values
+
+_MOST_ENUMERATED = 20_000
+_MOST_LEVELS = 8
+_DENSE = 0.2
+_MOST_REAL = 24_000
+_ENOUGH = 36_000
+
+
+@dataclass(frozen=True)
+class Questions:
+    values: Values
+    weights: Floats
+
+
+def questions(real: Values, rng: np.random.Generator) -> Questions:
+    real = real.take(rng.permutation(len(real))[:_MOST_REAL])
+    if (everything := _enumerated(real)) is not None:
+        both = _joined(real, everything)
+        weights = np.ones(len(both))
+        return Questions(both, weights)
+    copies = min(_ENOUGH // len(real), 10)
+    if not copies or not real.numbers.shape[1]:
+        return Questions(real, np.ones(len(real)))
+    nearby = _jittered(real, copies, rng)
+    weights = np.concatenate([np.ones(len(real)), np.full(len(nearby), min(4 / copies, 1))])
+    return Questions(_joined(real, nearby), weights)
+
+
+def _joined(first: Values, second: Values) -> Values:
+    return Values(
+        np.vstack([first.numbers, second.numbers]), np.vstack([first.codes, second.codes]), []
+    )
+
+
+def _enumerated(real: Values) -> Values | None:
+    """Every combination of values, if the real rows show so many that the rest must occur too."""
+    levels = [np.unique(column) for column in [*real.numbers.T, *real.codes.T]]
+    combinations = math.prod(map(len, levels))
+    if combinations > _MOST_ENUMERATED or max(map(len, levels)) > _MOST_LEVELS:
+        return None
+    seen = len(np.unique(np.nan_to_num(np.hstack([real.numbers, real.codes]), nan=math.pi), axis=0))
+    if seen < _DENSE * combinations:
+        return None
+    places = np.arange(combinations)
+    columns = []
+    for level in levels:
+        places, place = np.divmod(places, len(level))
+        columns.append(level[place])
+    grid, split = np.column_stack(columns), real.numbers.shape[1]
+    return Values(grid[:, :split].astype(np.float64), grid[:, split:].astype(np.int32), [])
+
+
+def _jittered(real: Values, copies: int, rng: np.random.Generator) -> Values:
+    """Copies whose numbers have moved a little in rank. Categories stay: swapping them would make
+    records that cannot occur, and rules to cover those."""
+    copied = real.take(np.tile(np.arange(len(real)), copies))
+    reach = min(1.6 / math.sqrt(len(real)), 0.1)
+    for column, original in zip(copied.numbers.T, real.numbers.T, strict=True):
+        ordered, known = np.sort(original[~np.isnan(original)]), ~np.isnan(column)
+        low, high = (ordered.searchsorted(column[known], side) for side in ("left", "right"))
+        ranks = rng.uniform(low, high) + rng.normal(0, reach * len(ordered), len(low))
+        column[known] = ordered[ranks.clip(0, len(ordered) - 1).astype(int)]
+    return copied

@@ -1,0 +1,77 @@
+"""Rules as readable text and as SQL."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from bpserve.models.cells import Scalar
+from bpserve.models.fields import FIRST_CATEGORY, Field
+from bpserve.models.options import Label
+from bpserve.models.rules.rulelist import Condition, RuleList, codes_of
+from bpserve.models.schema import Schema
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def condition_text(condition: Condition) -> str:
+    name, op, value = condition["field"], condition["op"], condition.get("value")
+    name = name if name.isprintable() else _shown(name)
+    if not isinstance(value, list):
+        return f"{name} {op.replace('_', ' ')}" if value is None else f"{name} {op} {value}"
+    if len(value) == 1:
+        return f"{name} {'is' if op == 'in' else 'is not'} {_shown(value[0])}"
+    return f"{name} is {'one' if op == 'in' else 'none'} of {', '.join(map(_shown, value))}"
+
+
+def as_text(rules: RuleList, _schema: Schema, classes: Sequence[Label]) -> str:
+    lines = []
+    for number, rule in enumerate(rules.documents(classes), 1):
+        outcome = f"{_shown(rule['then'])}  ({rule['support']} rows, {rule['precision']:.0%} right)"
+        conditions = " AND ".join(map(condition_text, rule["if"]))
+        lines.append(
+            f"{number}. IF {conditions} THEN {outcome}" if conditions else f"ELSE {outcome}"
+        )
+    return "\n".join(lines) + (
+        f"\n\nThe first rule that matches wins. The rules agree with the network on "
+        f"{rules.fidelity:.1%} of rows and are right on {rules.accuracy:.1%} "
+        f"({rules.evaluated_on.replace('_', ' ')}).\n"
+    )
+
+
+def as_sql(rules: RuleList, schema: Schema, classes: Sequence[Label]) -> str:
+    """One expression in standard SQL."""
+    fields = {field.name: field for field in schema.fields}
+    lines = ["CASE /* Categories match as they were spelt in training; missing values are NULL. */"]
+    for rule in rules.rules:
+        tests = [_sql_test(condition, fields[condition["field"]]) for condition in rule.conditions]
+        lines.append(f"  WHEN {' AND '.join(tests)} THEN {_literal(classes[rule.then])}")
+    default = _literal(classes[rules.default.then])
+    lines.append(f"  ELSE {default}" if rules.rules else f"  WHEN 1 = 1 THEN {default}")
+    return "\n".join([*lines, "END\n"])
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return str(value).upper() if isinstance(value, bool) else repr(value)
+
+
+def _sql_test(condition: Condition, field: Field) -> str:
+    column = '"' + field.name.replace('"', '""') + '"'
+    op, value = condition["op"], condition.get("value")
+    if op in ("is_missing", "is_present"):
+        return f"{column} IS {'NULL' if op == 'is_missing' else 'NOT NULL'}"
+    if op in ("in", "not_in"):
+        listed = ", ".join(map(_literal, _spellings(field, codes_of(field, value))))
+        return f"{column} {'IN' if op == 'in' else 'NOT IN'} ({listed})"
+    if isinstance(value, str) and "T" in value:  # timestamps are kept with either separator
+        column, value = f"REPLACE(CAST({column} AS TEXT), 'T', ' ')", value.replace("T", " ")
+    return f"{column} {op} {_literal(value)}"
+
+
+def _spellings(field: Field, codes: list[int]) -> list[Scalar]:
+    shown = [field.categories[code - FIRST_CATEGORY] for code in codes]
+    spelt = [text for text, code in field.spellings.items() if code in codes]
+    return list(dict.fromkeys([*shown, *spelt]))
