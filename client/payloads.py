@@ -1,0 +1,116 @@
+"""Turning records, DataFrames and files into request bodies."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import msgspec
+
+
+class DataFrame(Protocol):
+    def to_dict(self, orient: Any) -> Any: ...
+
+
+Data = Iterable[Mapping[str, Any]] | DataFrame | str | os.PathLike[str] | IO[bytes]
+"""Records, a pandas DataFrame, a file's path, or a file opened in binary mode."""
+
+UNKNOWN_FORMAT = "application/octet-stream"
+
+
+@dataclass(frozen=True)
+class Payload:
+    body: bytes | IO[bytes]
+    media_type: str
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def rewound(self) -> bytes | IO[bytes]:
+        if not isinstance(self.body, bytes):
+            self.body.seek(0)
+        return self.body
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and pandas' values as Python's, without importing either."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, date):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def json_payload(records: list[Any], options: Mapping[str, Any]) -> Payload:
+    return Payload(encode({**options, "records": records}), "application/json")
+
+
+def file_payload(body: bytes | IO[bytes], options: Mapping[str, Any]) -> Payload:
+    """The server tells the format from the content, and takes the options from the query."""
+    params: dict[str, Any] = {}
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            params |= {f"{key}.{inner}": _text(item) for inner, item in value.items()}
+        else:
+            params[key] = _text(value)
+    return Payload(body, UNKNOWN_FORMAT, params)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def is_file(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike) or hasattr(type(data), "read")
+
+
+@contextlib.contextmanager
+def opened(data: Any) -> Iterator[IO[bytes]]:
+    """The file, at its start and able to seek, so that a request can be sent again."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(data, str | os.PathLike):
+            data = stack.enter_context(Path(data).open("rb"))
+        if not data.seekable() or data.tell():
+            pipe, data = data, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, data)
+            data.seek(0)
+        yield data
+
+
+@contextlib.contextmanager
+def whole(data: Data, options: Mapping[str, Any]) -> Iterator[Payload]:
+    if is_file(data):
+        with opened(data) as file:
+            yield file_payload(file, options)
+    else:
+        yield json_payload(list(records_of(data)), options)
+
+
+def records_of(data: Any) -> Iterator[Any]:
+    if hasattr(data, "iloc"):
+        for start in range(0, len(data), 10_000):
+            yield from data.iloc[start : start + 10_000].to_dict("records")
+    elif isinstance(data, Mapping):
+        raise TypeError("Pass a list of records, not one record.")
+    else:
+        yield from data
+
+
+def in_batches(records: Iterator[Any], most: int, most_bytes: int) -> Iterator[list[Any]]:
+    batch = list(islice(records, min(most, 200)))
+    size = min(most, max(1, most_bytes * len(batch) // len(encode(batch))))
+    batch += islice(records, max(size - len(batch), 0))
+    yield batch
+    while batch := list(islice(records, size)):
+        yield batch
