@@ -1,0 +1,1 @@
+"""The HTTP service, its store, its training jobs and the command line."""

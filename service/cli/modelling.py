@@ -1,0 +1,88 @@
+"""Commands that send a file: train, predict and evaluate."""
+
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from bpserve.service.cli import shared
+
+if TYPE_CHECKING:
+    from bpserve.client import Client
+
+
+@click.command()
+@shared.file_argument
+@click.option("--target", "-t", help="The column that holds the class.  [default: label]")
+@click.option("--model", "-m", help="[default: default]")
+@click.option(
+    "--recipe", type=click.Choice(["fast", "auto", "best", "classic"]), help="[default: auto]"
+)
+@click.option("--prune", is_flag=True, default=None, help="Store a much smaller network.")
+@click.option("--rules", is_flag=True, default=None, help="Prune, then derive IF-THEN rules.")
+@click.option(
+    "--promote/--no-promote", default=None, help="[default: unless it would hurt callers]"
+)
+@click.option("--seed", type=int)
+@shared.with_options
+@shared.json_option
+@shared.with_client
+def train(client: "Client", file: IO[bytes], as_json: bool, **given: Any) -> None:
+    """Train a model on FILE (- for stdin). Ctrl-C cancels the job."""
+    from bpserve.service.cli import reports
+
+    with reports.progress_bar() as on_progress:
+        version = client.train(file, on_progress=on_progress, **shared.api_options(**given))
+    (shared.print_json if as_json else reports.print_version)(version)
+
+
+@click.command()
+@shared.file_argument
+@click.option("--model", "-m", help="[default: default]")
+@click.option("--version", help="A number or an alias.  [default: live]")
+@click.option("--keep", metavar="A,B,...", help="Input columns to repeat in the output.")
+@click.option("--explain", is_flag=True, default=None, help="Add each field's contribution.")
+@click.option("--using", type=click.Choice(["network", "rules"]))
+@click.option(
+    "--on-error", type=click.Choice(["request", "record"]), help="record: score the rest."
+)
+@shared.with_options
+@shared.output_option
+@shared.json_option
+@shared.with_client
+def predict(client: "Client", file: IO[bytes], output: str, as_json: bool, **given: Any) -> None:
+    """Classify the records in FILE (- for stdin), and write CSV."""
+    options = shared.api_options(**given)
+    with shared.writing(output) as out:
+        if not as_json:
+            shared.print_warnings(client.predict_csv(file, out, **options))
+            return
+        from bpserve.client.payloads import encode
+
+        # One JSON document, written a batch at a time.
+        opening = b'{"predictions":['
+        warnings: dict[str, Any] = {}
+        for reply in client.predict_batches(file, **options):
+            if predictions := reply.pop("predictions"):
+                out.write(opening + encode(predictions)[1:-1])
+                opening = b","
+            warnings |= {warning["message"]: warning for warning in reply["warnings"]}
+        rest = encode({**reply, "warnings": list(warnings.values())})
+        out.write(opening.rstrip(b",") + b"]," + rest[1:] + b"\n")
+
+
+@click.command()
+@shared.file_argument
+@shared.model_option
+@shared.version_option
+@shared.with_options
+@shared.json_option
+@shared.with_client
+def evaluate(client: "Client", file: IO[bytes], as_json: bool, **given: Any) -> None:
+    """Measure a version's accuracy and drift on FILE (- for stdin)."""
+    from bpserve.service.cli import reports
+
+    evaluation = client.evaluate(file, **shared.api_options(**given))
+    (shared.print_json if as_json else reports.print_evaluation)(evaluation)
+
+
+COMMANDS = [train, predict, evaluate]

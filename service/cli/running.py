@@ -1,0 +1,97 @@
+"""Commands that run the service."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from bpserve.service.settings import Settings
+
+_trainers = click.option(
+    "--trainers", type=int, help="Trainer processes.  [default: from the CPUs]"
+)
+_data_dir = click.option("--data-dir", metavar="DIR", help="[default: ./bpserve-data]")
+_database_url = click.option(
+    "--database-url", metavar="URL", help="PostgreSQL, in place of SQLite."
+)
+_EPILOG = "Each option is also an environment variable, such as BPSERVE_DATA_DIR."
+
+
+@click.command(epilog=_EPILOG)
+@click.option("--host", help="[default: 127.0.0.1]")
+@click.option("--port", type=int, help="[default: 8000]")
+@click.option("--workers", type=int, help="Web workers.  [default: from the CPUs]")
+@_trainers
+@_data_dir
+@_database_url
+def serve(**given: Any) -> None:
+    """Run the web workers and their trainers."""
+    from bpserve.service.settings import is_loopback
+    from bpserve.service.web.server import serve
+
+    settings = _settings(given)
+    if not (is_loopback(settings.host) or settings.has_keys or settings.allow_anonymous):
+        raise click.ClickException(
+            f"Anyone who can reach {settings.host} could read and delete your models. "
+            "Set BPSERVE_API_KEY, or BPSERVE_ALLOW_ANONYMOUS=true to accept that."
+        )
+    with _explaining_storage(settings):
+        serve(settings)
+
+
+@click.command(epilog=_EPILOG)
+@_trainers
+@_data_dir
+@_database_url
+def worker(**given: Any) -> None:
+    """Run trainers only, for a service on another machine."""
+    from bpserve.service import logs
+    from bpserve.service.jobs.supervisor import Supervisor
+    from bpserve.service.store.database import Database
+
+    settings = _settings(given)
+    logs.configure()
+    with _explaining_storage(settings):
+        database = Database(settings)
+        database.migrate()
+        database.engine.dispose()
+    Supervisor(settings).run()
+
+
+def _settings(given: dict[str, Any]) -> "Settings":
+    from pydantic import ValidationError
+
+    from bpserve.service.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        faults = [
+            f"BPSERVE_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
+        ]
+        raise click.ClickException("\n".join(faults)) from None
+
+
+@contextlib.contextmanager
+def _explaining_storage(settings: "Settings") -> Iterator[None]:
+    try:
+        settings.folder("run")
+    except OSError as error:
+        raise click.ClickException(f"The data folder cannot be used: {error}") from None
+    try:
+        yield
+    except Exception as error:
+        from alembic.util import CommandError
+        from sqlalchemy.exc import SQLAlchemyError
+
+        if isinstance(error, CommandError):
+            raise click.ClickException(f"The database is from a newer release: {error}") from None
+        if isinstance(error, SQLAlchemyError):
+            cause = getattr(error, "orig", None) or error
+            raise click.ClickException(f"The database cannot be opened: {cause}") from None
+        raise
+
+
+COMMANDS = [serve, worker]

@@ -1,0 +1,26 @@
+"""What training would make of a file's columns."""
+
+from dataclasses import replace
+
+from bpserve.models.errors import Findings, InputError
+from bpserve.models.fields import Field
+from bpserve.models.inference import infer_field
+from bpserve.models.limits import Limits
+from bpserve.service.formats.parsed import Expected
+from bpserve.service.formats.reading import Body
+from bpserve.service.formats.upload import Upload
+from bpserve.service.options import TrainRequest, validate
+from bpserve.service.settings import MIB
+
+_MOST_BYTES = 8 * MIB
+
+
+def preview_fields(upload: Upload, limits: Limits) -> list[Field]:
+    if upload.size > _MOST_BYTES:
+        raise InputError("body_too_large", "This file is too large to preview. Type its target.")
+    body = Body(upload.source, upload.read())
+    options = validate(TrainRequest, body.options)
+    limits = replace(limits, unpacked_bytes=4 * _MOST_BYTES, cells=5_000_000)
+    parsed = body.table(options, lambda: Expected.for_training(options), limits)
+    columns = parsed.table.flattened(limits).columns
+    return [infer_field(*item, options, limits, Findings()) for item in columns.items()]

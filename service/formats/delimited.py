@@ -1,0 +1,109 @@
+"""Reading CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import pyarrow as pa
+import pyarrow.csv
+
+from bpserve.models.limits import Limits
+from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
+from bpserve.service.formats.header import SAMPLE_ROWS, Row, expected_in, find_header
+from bpserve.service.formats.parsed import Expected, Parsed, unreadable
+from bpserve.service.formats.text import Bytes
+from bpserve.service.options import FileOptions
+
+_SEPARATORS = "\t;|,"
+_EXCEL_HINT = re.compile(rb'"?sep=([\t;|,])"?(?=[\r\n])', re.I)
+
+csv.field_size_limit(16 << 20)
+
+
+def read_delimited(data: Bytes, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
+    if hint := _EXCEL_HINT.match(data):
+        separator, data = hint[1].decode(), data[hint.end() :]
+    else:
+        head = data[: max(1 << 16, data.find(b"\n", 1 << 16) + 1)]
+        separator = max(_SEPARATORS, key=lambda separator: _fit(head, separator, expected))
+    rows = _rows(data, separator)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    header = find_header(sample, options.columns, expected)
+    limits.check("fields", len(header.names), "columns")
+    body = sample[header.first_data_row :]
+    grid = None
+    if len(sample) == SAMPLE_ROWS and len(body[0][1]) == len(header.names):
+        grid = _read_regular(data, separator, body[0][0], len(header.names))
+    grid = grid or grid_from_rows(chain(body, rows), len(header.names))
+    return to_table(grid, header, options.decimal, separator == ";", expected)
+
+
+def _fit(head: Bytes, separator: str, expected: Expected) -> tuple[bool, int, float, bool]:
+    """How well a separator explains the first rows."""
+    text = io.StringIO(head.decode(errors="replace"), newline="")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = list(islice(filter(any, reader), SAMPLE_ROWS))
+    except csv.Error:
+        rows = []
+    split = [cells for cells in rows if len(cells) > 1]
+    if not split:
+        return False, 0, 0, separator == ","
+    named = max(expected_in(cells, expected) for cells in split[: SAMPLE_ROWS // 2])
+    regularity = Counter(map(len, split)).most_common(1)[0][1] / len(rows)
+    return named > 0 or regularity > 0.5 or separator == ",", named, regularity, False
+
+
+def _rows(data: Bytes, separator: str) -> Iterator[Row]:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if reader.line_num > line:
+                _refuse_swallowed_rows(cells, separator, line)
+            if "".join(cells).strip():
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise unreadable(f"this is not CSV, or a quote is never closed ({error}).", line) from None
+
+
+def _refuse_swallowed_rows(cells: list[str], separator: str, line: int) -> None:
+    """A cell may span lines, but lines in it that look like rows mean a stray quote."""
+    for cell in cells:
+        later = cell.splitlines()[1:]
+        if (
+            len(cells) > 1
+            and later
+            and all(text.count(separator) >= len(cells) - 1 for text in later if text)
+        ):
+            raise unreadable("a quote is not closed, so the rows after it would be lost.", line)
+
+
+def _read_regular(data: Bytes, separator: str, first_line: int, width: int) -> Grid | None:
+    """Arrow's reader, for the usual file in which each line is one full row; otherwise None."""
+    if b'"' in data and f'{separator} "'.encode() in data:  # Arrow would keep those quotes
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=4 << 20, skip_rows=first_line - 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    end = len(data)
+    while data[end - 1] in b"\r\n":
+        end -= 1
+    lines = range(first_line, data.count(b"\n", 0, end) + 2)
+    return Grid(table.columns, lines) if len(lines) == table.num_rows else None

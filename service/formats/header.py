@@ -1,0 +1,97 @@
+"""Finding a sheet's header among its first rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bpserve.models.cells import NUMBER, loose_name
+from bpserve.models.errors import Notice, quote, quote_some
+from bpserve.service.formats.parsed import Expected, unreadable
+
+Row = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+SAMPLE_ROWS = 60
+_MOST_TITLE_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    """One for each column; "" for a column that has none."""
+    first_data_row: int
+    """An index into the sample."""
+    notes: list[Notice]
+
+
+def filled_length(cells: Sequence[str]) -> int:
+    length = len(cells)
+    while length and not cells[length - 1].strip():
+        length -= 1
+    return length
+
+
+def expected_in(cells: Sequence[str], expected: Expected) -> int:
+    return sum(loose_name(cell) in expected.names for cell in cells if len(cell) < 500)
+
+
+def find_header(sample: Sequence[Row], given: list[str] | None, expected: Expected) -> Header:
+    """`sample` holds the first rows that are not empty."""
+    if given is not None:
+        is_there = bool(sample) and [cell.strip() for cell in sample[0][1]] == given
+        return Header(given, int(is_there), [])
+    if not sample:
+        raise unreadable("The file is empty.")
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
+    usual = sorted(filled)[len(filled) // 2]
+    wide = [index for index, count in enumerate(filled) if count > usual / 2][:_MOST_TITLE_ROWS]
+    index = max(wide, key=lambda index: expected_in(sample[index][1], expected))
+    if _is_data(sample[wide[0]][1], sample[wide[0] + 1 :], expected) and (
+        index == wide[0] or filled[wide[0]] >= filled[index]
+    ):
+        line, cells = sample[wide[0]]
+        raise unreadable(
+            f"the file seems to have no header: {quote_some([cell.strip() for cell in cells], 3)} "
+            "look like values, not column names. Add a header row, or list the names in the "
+            "option columns.",
+            line,
+        )
+    line, cells = sample[index]
+    names = [cell.strip() for cell in cells[: filled_length(cells)]]
+    if _has_row_names(len(names), sample[index + 1 :]):
+        names.insert(0, "")
+    if names[0] == "Unnamed: 0":  # what pandas calls an index that it has read back
+        names[0] = ""
+    seen = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise unreadable(f"the header has the duplicate name {quote(name)}. Rename one.", line)
+        seen.add(name)
+    notes: list[Notice] = []
+    if index:
+        message = f"The header is on line {line}; the {index} title row(s) above it were skipped."
+        notes.append({"code": "title_rows", "message": message})
+    return Header(names, index + 1, notes)
+
+
+def _is_data(cells: list[str], below: Sequence[Row], expected: Expected) -> bool:
+    """Whether most cells of a row are numbers, or come again further down their column."""
+    rows = [row for _, row in below if row != cells]
+    alike = 0
+    for at, cell in enumerate(cells):
+        recurs = bool(cell.strip()) and any(row[at : at + 1] == [cell] for row in rows)
+        if not recurs and loose_name(cell) in expected.names:
+            return False
+        alike += recurs or bool(NUMBER.fullmatch(cell.strip().replace(",", ".")))
+    return alike >= filled_length(cells) / 2
+
+
+def _has_row_names(names: int, below: Sequence[Row]) -> bool:
+    """R's write.table starts each row with its number, and gives that column no header cell."""
+    firsts = [cells[0].strip() for _, cells in below]
+    return (
+        len(set(firsts)) == len(firsts) > 2
+        and all(first.isdigit() for first in firsts)
+        and all(len(cells) == names + 1 for _, cells in below)
+        and sum(filled_length(cells) > names for _, cells in below) > len(below) / 2
+        and sorted(firsts, key=lambda first: (len(first), first)) == firsts
+    )

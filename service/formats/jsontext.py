@@ -1,0 +1,39 @@
+"""Reading JSON and JSON Lines."""
+
+from typing import Any
+
+import msgspec
+import pydantic_core
+
+from bpserve.models.errors import InputError
+from bpserve.models.limits import Limits
+from bpserve.models.table import Table
+from bpserve.service.formats.parsed import Parsed
+from bpserve.service.formats.text import Bytes
+
+_decode = msgspec.json.Decoder().decode
+
+
+def parse_json(data: Bytes, what: str = "The body") -> Any:
+    try:
+        return _decode(data)
+    except (ValueError, RecursionError):
+        pass
+    try:  # a third slower, but it takes the NaN that Python's json module writes
+        return pydantic_core.from_json(data, allow_inf_nan=True)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise InputError("limit_exceeded", f"{what} has too many levels of nesting.") from None
+        is_table = what == "The body" and data.lstrip()[:1] not in b"{["
+        hint = " For a CSV file, send Content-Type: text/csv." * is_table
+        raise InputError("malformed_body", f"{what} is not valid JSON: {error}.{hint}") from None
+
+
+def read_json_lines(data: Bytes, limits: Limits) -> Parsed:
+    lines, records = [], []
+    for number, line in enumerate(bytes(data).splitlines(), 1):
+        if line.strip():
+            lines.append(number)
+            records.append(parse_json(line, f"Line {number}"))
+    with Parsed(Table(0, {}), lines=lines):
+        return Parsed(Table.from_records(records, limits), lines=lines)

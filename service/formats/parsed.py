@@ -1,0 +1,71 @@
+"""What a reader is told beforehand, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import TracebackType
+
+from bpserve.models.cells import loose_name
+from bpserve.models.errors import InputError, Notice
+from bpserve.models.limits import Limits
+from bpserve.models.options import TrainOptions
+from bpserve.models.schema import Schema
+from bpserve.models.table import Column, Table
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Loose column names that help to read a file whose cells are all text."""
+
+    names: frozenset[str] = frozenset()
+    """The header should hold some of these."""
+    text: frozenset[str] = frozenset()
+    """These are never numbers, whatever they look like."""
+    wanted: frozenset[str] | None = None
+    """If given, no other column matters."""
+    kept: frozenset[str] = frozenset()
+    """These are also needed just as they were written."""
+
+    @classmethod
+    def for_training(cls, options: TrainOptions) -> "Expected":
+        text = [name for name, kind in options.fields.items() if kind in ("categorical", "ignored")]
+        return cls(_loose([options.target, *options.fields]), _loose(text))
+
+    @classmethod
+    def for_schema(cls, schema: Schema, target: str, kept: Sequence[str] = ()) -> "Expected":
+        names = _loose([target, *(field.name for field in schema.used_fields)])
+        text = _loose([field.name for field in schema.category_fields])
+        return cls(names, text, names, _loose(kept))
+
+
+def _loose(names: Sequence[str]) -> frozenset[str]:
+    return frozenset(map(loose_name, names))
+
+
+@dataclass(slots=True)
+class Parsed:
+    """As a context manager, it adds the file's line numbers to errors about records."""
+
+    table: Table
+    notes: list[Notice] = field(default_factory=list)
+    lines: Sequence[int] | None = None
+    as_written: dict[str, Column] | None = None
+
+    def passable_columns(self, limits: Limits) -> dict[str, Column]:
+        return self.table.flattened(limits).columns if self.as_written is None else self.as_written
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, _kind: object, error: BaseException | None, _traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, InputError) and error.errors and self.lines is not None:
+            for fault in error.errors:
+                fault["line"] = int(self.lines[fault["record"]])
+            first = error.errors[0]
+            record = f"Record {first['record']}"
+            error.message = error.message.replace(record, f"Line {first['line']}", 1)
+
+
+def unreadable(message: str, line: int | None = None) -> InputError:
+    return InputError("unreadable_file", message if line is None else f"Line {line}: {message}")

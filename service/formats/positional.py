@@ -1,0 +1,38 @@
+"""Tables from values that come without names, or column by column."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bpserve.models.errors import InputError, quote_some
+from bpserve.models.schema import Schema
+from bpserve.models.table import Column, Table, row_count
+
+
+def table_of_columns(columns: dict[str, Column]) -> Table:
+    lengths = set(map(row_count, columns.values()))
+    if len(lengths) > 1:
+        raise InputError("malformed_body", f"The inputs differ in length: {sorted(lengths)[:5]}.")
+    return Table(max(lengths, default=0), columns)
+
+
+def by_position(schema: Schema, rows: NDArray[Any] | list[list[Any]]) -> Table:
+    """Rows whose values follow the order of `fields`, with or without ignored ones."""
+    width = rows.shape[1] if isinstance(rows, np.ndarray) else len(rows[0])
+    used = [field for field in schema.fields if field.kind != "ignored"]
+    if len(used) == 1 and used[0].length == width:
+        return Table(
+            len(rows), {used[0].name: rows if isinstance(rows, np.ndarray) else tuple(rows)}
+        )
+    for fields in (schema.fields, used):
+        if len(fields) == width:
+            columns = rows.T if isinstance(rows, np.ndarray) else zip(*rows, strict=True)
+            return Table(
+                len(rows), dict(zip([field.name for field in fields], columns, strict=True))
+            )
+    raise InputError(
+        "invalid_records",
+        f"Rows without names have {width} values, but the model has {len(schema.fields)} fields: "
+        f"{quote_some([field.name for field in schema.fields])}.",
+    )

@@ -1,0 +1,84 @@
+"""Choosing the reader for a body, and joining the options that came with it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bpserve.models.errors import InputError, did_you_mean, quote
+from bpserve.models.limits import Limits
+from bpserve.models.table import Table
+from bpserve.service.blocking import leave_the_loop
+from bpserve.service.formats.jsontext import parse_json, read_json_lines
+from bpserve.service.formats.parsed import Expected, Parsed
+from bpserve.service.formats.text import Bytes, to_utf8
+from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.options import FileOptions, TrainRequest, validate
+
+_CHECKED_AT_ONCE_BYTES = 256 << 10
+
+
+class Body:
+    """Reading takes two steps, because the options say which model's fields to expect."""
+
+    def __init__(self, source: Source, data: Bytes) -> None:
+        self._format, self._data = source.format, data
+        self.options: dict[str, Any] = source.options
+        self._records: Any = None
+        if source.format != "json":
+            return
+        if "charset" in source.options or not data.startswith((b'{"', b"{\n", b"[{")):
+            data = to_utf8(data, str(source.options.get("charset", "")))
+        document, self._data = parse_json(data), b""
+        if type(document) is dict:
+            if "records" not in document:
+                raise _no_records(document)
+            self._records = document.pop("records")
+            self.options = {**source.options, **document}
+        else:
+            self._records = document
+        if type(self._records) is not list:
+            raise InputError(
+                "invalid_option",
+                f'"records" must be a list of objects, not {quote(self._records)}.',
+            )
+
+    def table(self, options: FileOptions, expect: Callable[[], Expected], limits: Limits) -> Parsed:
+        records, data, self._records, self._data = self._records, self._data, None, b""
+        if self._format == "json":
+            return Parsed(Table.from_records(records, limits))
+        leave_the_loop()
+        if self._format == "jsonl":
+            return read_json_lines(to_utf8(data, options.charset), limits)
+        # Imported on first use: a worker that only sees JSON saves their time and memory.
+        if self._format == "parquet":
+            from bpserve.service.formats.parquet import read_parquet
+
+            return read_parquet(data, limits)
+        if self._format == "xlsx":
+            from bpserve.service.formats.workbook import read_workbook
+
+            return read_workbook(data, options, expect(), limits)
+        from bpserve.service.formats.delimited import read_delimited
+
+        return read_delimited(to_utf8(data, options.charset), options, expect(), limits)
+
+
+def _no_records(document: dict[str, Any]) -> InputError:
+    for key in list(document)[:50]:
+        if hint := did_you_mean(key, ["records"]):
+            return InputError("unknown_key", f"Unknown key {quote(key)}.{hint}")
+    return InputError("invalid_option", 'The body needs "records": a list of objects.')
+
+
+def training_request(upload: Upload) -> TrainRequest | None:
+    """The checked options, unless they are inside a JSON body too large for a web worker."""
+    if upload.source.format != "json":
+        return validate(TrainRequest, upload.source.options)
+    if upload.size <= _CHECKED_AT_ONCE_BYTES:
+        return validate(TrainRequest, Body(upload.source, upload.read()).options)
+    return None
+
+
+def read_training(source: Source, data: Bytes, limits: Limits) -> tuple[TrainRequest, Parsed]:
+    body = Body(source, data)
+    request = validate(TrainRequest, body.options)
+    return request, body.table(request, lambda: Expected.for_training(request), limits)

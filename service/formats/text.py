@@ -1,0 +1,26 @@
+"""From bytes in a declared encoding to UTF-8."""
+
+import json
+
+from bpserve.models.errors import quote
+from bpserve.service.formats.parsed import unreadable
+
+Bytes = bytes | bytearray
+
+
+def to_utf8(data: Bytes, charset: str | None) -> Bytes:
+    """With no charset given, a byte-order mark decides, and UTF-8 is the default."""
+    encoding = charset or json.detect_encoding(data)
+    if encoding == "utf-8" and data.isascii():
+        return data
+    try:
+        return data.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeDecodeError as error:
+        raise unreadable(
+            f"the file's encoding is not {encoding.removesuffix('-sig').upper()}. Save it as "
+            "UTF-8, or name its encoding with the option charset, such as charset=windows-1252 "
+            "or charset=gbk.",
+            data.count(b"\n", 0, error.start) + 1,
+        ) from None
+    except (LookupError, ValueError):
+        raise unreadable(f"The charset {quote(charset)} is not a known text encoding.") from None

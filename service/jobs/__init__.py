@@ -1,0 +1,1 @@
+"""Training jobs: the queue, the trainer processes and what a job does."""

@@ -1,0 +1,110 @@
+"""Each web worker's cache of loaded versions, and how it learns that an alias has moved."""
+
+import mmap
+import os
+import threading
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from bpserve.models import bundle
+from bpserve.models.errors import InputError
+from bpserve.models.model import Model
+from bpserve.service.blocking import leave_the_loop
+from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.settings import Settings
+from bpserve.service.store.database import Database
+from bpserve.service.store.registry import Registry
+
+_POLL_SECONDS = 0.25
+_SILENCE_SECONDS = 2.0
+_STAMP_BYTES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    name: str
+    number: int
+    model: Model
+    size: int
+
+
+class Catalog:
+    """An alias is looked up again when the stamp, a few bytes that this machine's workers share,
+    has changed. A worker changes it before it acknowledges a change, so its siblings see that at
+    once, and when it polls a change made on another machine."""
+
+    def __init__(self, settings: Settings, database: Database, registry: Registry) -> None:
+        self._settings, self._database, self._registry = settings, database, registry
+        self._loaded: OrderedDict[tuple[str, int], Loaded] = OrderedDict()
+        self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
+        self._loading = threading.Lock()
+        self._revision = -1
+        self._heard = time.monotonic()
+        self._poller_pid = 0
+        with (settings.folder("run") / "stamp").open("a+b") as file:
+            if file.tell() < _STAMP_BYTES:
+                file.write(bytes(_STAMP_BYTES))
+                file.flush()
+            self._stamp = mmap.mmap(file.fileno(), _STAMP_BYTES)
+
+    def get(self, name: str, reference: int | str) -> Loaded:
+        stamp = self._stamp[:]
+        known_at, number = self._pointers.get((name, reference), (b"", 0))
+        cached = self._loaded.get((name, number))
+        if cached and (known_at == stamp or time.monotonic() - self._heard > _SILENCE_SECONDS):
+            try:
+                self._loaded.move_to_end((name, number))
+            except KeyError:  # evicted this instant by another thread
+                pass
+            return cached
+        leave_the_loop()
+        self._start_polling()
+        try:
+            loaded = self._load(name, self._registry.number(name, reference))
+        except InputError:
+            self._pointers.pop((name, reference), None)
+            raise
+        except DATABASE_FAULTS:
+            if cached is None:
+                raise
+            return cached
+        self._pointers[name, reference] = stamp, loaded.number
+        return loaded
+
+    def sync(self) -> None:
+        """Tell this machine's workers about any change that the database holds."""
+        revision = self._database.counters().revision
+        self._heard = time.monotonic()
+        if revision != self._revision:
+            self._stamp[:] = os.urandom(_STAMP_BYTES)
+            self._revision = revision
+
+    def _load(self, name: str, number: int) -> Loaded:
+        if loaded := self._loaded.get((name, number)):
+            return loaded
+        with self._loading:
+            if loaded := self._loaded.get((name, number)):
+                return loaded
+            packed = self._registry.bundle(name, number)
+            model = bundle.loads(packed)
+            loaded = self._loaded[name, number] = Loaded(
+                name, number, model, bundle.size(model, packed)
+            )
+            total = sum(entry.size for entry in list(self._loaded.values()))
+            while total > self._settings.cache_bytes and len(self._loaded) > 1:
+                total -= self._loaded.popitem(last=False)[1].size
+            return loaded
+
+    def _start_polling(self) -> None:
+        if self._poller_pid != os.getpid():  # threads do not survive gunicorn's fork
+            self._poller_pid = os.getpid()
+            threading.Thread(target=self._poll, daemon=True).start()
+
+    def _poll(self) -> None:
+        while self._poller_pid:
+            try:
+                self.sync()
+            except DATABASE_FAULTS:
+                self._revision = -1
+            time.sleep(_POLL_SECONDS)

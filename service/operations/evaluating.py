@@ -1,0 +1,81 @@
+"""Scoring a version on new records."""
+
+from typing import NotRequired
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from bpserve.models.dataset import find_column
+from bpserve.models.drift import Drift, drift
+from bpserve.models.errors import Findings, InputError, Notice, quote, quote_some
+from bpserve.models.labels import UNLABELLED, read_labels
+from bpserve.models.limits import Limits
+from bpserve.models.metrics import Metrics, measure
+from bpserve.models.table import ABSENT, Table, cells_of, fill_absent
+from bpserve.service.operations.catalog import Loaded
+
+
+class Evaluation(TypedDict):
+    model: str
+    version: int
+    rows: int
+    metrics: NotRequired[Metrics]
+    drift: list[Drift]
+    warnings: list[Notice]
+
+
+def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
+    if not table.rows:
+        raise InputError("no_records", "There are no records to evaluate.")
+    model, findings = version.model, Findings()
+    limits.check("answers", table.rows * len(model.classes), "probabilities; send fewer records")
+    table = table.flattened(limits)
+    values = model.schema.read(table, findings, limits)
+    findings.raise_errors()
+    columns = model.schema.bind(table, Findings(), limits)
+    evaluation: Evaluation = {
+        "model": version.name,
+        "version": version.number,
+        "rows": table.rows,
+        "drift": drift(model.schema, model.profiles, values, columns),
+        "warnings": findings.warnings,
+    }
+    target = find_column(model.target, table.columns)
+    if target is None:
+        findings.warn("no_labels", f"No record has {quote(model.target)}, so there are no metrics.")
+        return evaluation
+
+    default = model.schema.defaults.get(model.target, ABSENT)
+    column = fill_absent(table.columns[target], (default,) * table.rows)
+    strangers = Findings(every_error=True)
+    labels = read_labels(target, column, model.classes, strangers)
+    classes = list(model.classes)
+    if strangers.errors:
+        # A class that the model never saw is one that it gets wrong, not one to leave out.
+        rows = [error["record"] for error in strangers.errors]
+        cells = cells_of(column)
+        unknown = list(dict.fromkeys(str(cells[row]) for row in rows))
+        findings.warn(
+            "unknown_labels",
+            f"{len(rows)} records have labels that training never saw ({quote_some(unknown)}). "
+            "They count as wrong, under the class '(other)'.",
+        )
+        labels[rows] = len(classes)
+        classes.append("(other)")
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    if len(labelled) < table.rows:
+        findings.warn(
+            "unlabelled_records", f"{table.rows - len(labelled)} records have no label to check."
+        )
+    if len(labelled):
+        probabilities = model.probabilities(values.take(labelled))
+        padded = np.pad(probabilities, ((0, 0), (0, len(classes) - len(model.classes))))
+        evaluation["metrics"] = measure(
+            padded,
+            model.decide(probabilities),
+            labels[labelled],
+            classes,
+            model.positive,
+            "given_records",
+        )
+    return evaluation

@@ -1,0 +1,100 @@
+"""The one predict operation, behind every route and protocol."""
+
+from dataclasses import dataclass
+from typing import Any, NotRequired
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from bpserve.models.arrays import Floats, Ints
+from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
+from bpserve.models.explaining import Explanation, explain
+from bpserve.models.limits import Limits
+from bpserve.models.options import Label
+from bpserve.models.rules.rulelist import RuleDocument, RuleList
+from bpserve.models.table import Table
+from bpserve.service import telemetry
+from bpserve.service.blocking import leave_the_loop
+from bpserve.service.operations.catalog import Loaded
+from bpserve.service.options import PredictRequest
+
+_INLINE_ROWS = 5_000
+_INLINE_MULTIPLICATIONS = 200_000_000
+_EXPLAIN_COST = 100
+
+
+class Prediction(TypedDict, total=False):
+    label: Label
+    probabilities: dict[str, float]
+    contributions: dict[str, float]
+    score: float
+    baseline_score: float
+    rule: RuleDocument
+    kept: dict[str, Any]
+    error: RecordError
+
+
+class Predictions(TypedDict):
+    model: str
+    version: int
+    predictions: list[Prediction]
+    warnings: list[Notice]
+    baseline: NotRequired[str]
+
+
+@dataclass(slots=True)
+class Outcome:
+    version: Loaded
+    classes: Ints
+    probabilities: Floats
+    findings: Findings
+    fired: Ints | None = None
+    explanation: Explanation | None = None
+
+    def labels(self) -> list[Label]:
+        return list(map(self.version.model.classes.__getitem__, self.classes.tolist()))
+
+
+def rules_of(version: Loaded) -> RuleList:
+    if version.model.rules is None:
+        raise InputError(
+            "no_rules",
+            f"Version {version.number} of {quote(version.name)} has no rules. "
+            'Train with "rules": true.',
+        )
+    return version.model.rules
+
+
+def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limits) -> Outcome:
+    model = version.model
+    answers = len(model.classes) + request.explain * len(model.schema.used_fields)
+    limits.check("answers", table.rows * answers, "numbers in the reply; send smaller batches")
+    work = table.rows * model.network.size * (_EXPLAIN_COST if request.explain else 1)
+    if table.rows * answers > 4 * _INLINE_ROWS or work > _INLINE_MULTIPLICATIONS:
+        leave_the_loop()
+    findings = Findings(every_error=request.on_error == "record")
+    values = model.schema.read(table, findings, limits)
+    if not findings.every_error:
+        findings.raise_errors()
+
+    if request.using == "rules":
+        if model.rules is None:
+            raise InputError(
+                "invalid_option", 'This version has no rules to use. Train with "rules": true.'
+            )
+        fired = model.rules.first_match(model.schema, values)
+        classes, probabilities = model.rules.answers(fired)
+        outcome = Outcome(version, classes, probabilities, findings, fired)
+    else:
+        probabilities = model.probabilities(values)
+        outcome = Outcome(version, model.decide(probabilities), probabilities, findings)
+    if request.explain:
+        outcome.explanation = explain(model, values, outcome.classes)
+        if model.rules is not None:
+            outcome.fired = model.rules.first_match(model.schema, values)
+
+    scored = outcome.classes
+    if findings.errors:
+        scored = np.delete(scored, [error["record"] for error in findings.errors])
+    telemetry.count_predictions(version.name, model.class_names, scored)
+    return outcome

@@ -1,0 +1,83 @@
+"""The parts of a running service, and the operations that need several of them."""
+
+import threading
+import time
+
+from bpserve.models import bundle
+from bpserve.models.errors import InputError, quote
+from bpserve.service.formats.reading import training_request
+from bpserve.service.formats.upload import Upload
+from bpserve.service.operations.catalog import Catalog
+from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.settings import Settings
+from bpserve.service.store.database import Database
+from bpserve.service.store.jobs import ACTIVE, Job, JobStore
+from bpserve.service.store.registry import Promote, Registry, Version
+
+
+class Service:
+    """Whatever changes a model goes through here, so that every worker hears of it first."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.limits = settings.limits
+        self.database = Database(settings)
+        self.database.migrate()
+        self.registry = Registry(self.database)
+        self.jobs = JobStore(self.database)
+        self.catalog = Catalog(settings, self.database, self.registry)
+        self.stopping = threading.Event()
+        self.database.engine.dispose()  # connections must not be inherited through a fork
+
+    def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
+        request = training_request(upload)
+        model = None if request is None else request.model
+        return self.jobs.submit(upload, model, idempotency_key, self.settings.max_queued_jobs)
+
+    def job(self, job_id: str, wait: float = 0) -> Job:
+        """The job, once it has ended or `wait` seconds have passed."""
+        started = time.monotonic()
+        job = self.jobs.get(job_id)
+        while job["status"] in ACTIVE and (waited := time.monotonic() - started) < wait:
+            # Asking ever less often adds at most 3% to a wait, and keeps many waits cheap.
+            if self.stopping.wait(min(max(0.03 * waited, 0.008), 0.5, wait - waited)):
+                break
+            try:
+                job = self.jobs.get(job_id)
+            except DATABASE_FAULTS:
+                break  # the job is safe, and its caller needs the id to follow it
+        if job["status"] == "succeeded":
+            self.catalog.sync()
+        return job
+
+    def cancel(self, job_id: str) -> Job:
+        self.jobs.cancel(job_id)
+        job = self.job(job_id)
+        if job["status"] != "cancelled":
+            raise InputError("job_finished", f"The job has already {job['status']}.")
+        return job
+
+    def import_bundle(self, name: str, packed: bytes, promote: Promote) -> Version:
+        model = bundle.loads_untrusted(packed, self.limits)
+        version = self.registry.add(name, model.report, packed, promote)
+        self.catalog.sync()
+        return version
+
+    def set_alias(self, name: str, alias: str, reference: int | str) -> int:
+        if alias.isdigit():
+            raise InputError("invalid_option", f"The alias {quote(alias)} would read as a number.")
+        number = self.registry.set_alias(name, alias, reference)
+        self.catalog.sync()
+        return number
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self.registry.delete_alias(name, alias)
+        self.catalog.sync()
+
+    def delete_version(self, name: str, reference: int | str) -> None:
+        self.registry.delete_version(name, reference)
+        self.catalog.sync()
+
+    def delete_model(self, name: str) -> None:
+        self.registry.delete_model(name)
+        self.catalog.sync()

@@ -1,0 +1,194 @@
+"""The options of each request, and their validation."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
+
+from bpserve.models import options as core
+from bpserve.models.errors import InputError, did_you_mean, quote
+
+DEFAULT_MODEL = "default"
+LIVE = "live"
+
+Options = TypeVar("Options")
+
+
+def checked_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)
+    # Marks count as letters: Hindi and Thai cannot be written without them.
+    letters = "".join("a" if unicodedata.category(char)[0] == "M" else char for char in name[1:65])
+    if len(name) > 64 or not re.fullmatch(r"[^\W_][\w.-]*", name[:1] + letters):
+        raise ValueError(
+            "a name is 1 to 64 letters, digits, '_', '-' or '.', and starts with a letter or digit"
+        )
+    return name
+
+
+def checked_reference(version: object) -> int | str:
+    """A version number, or else an alias."""
+    if isinstance(version, str):
+        if not (version.isascii() and version.isdigit() and len(version) < 10):
+            return checked_name(version)
+        version = int(version)
+    if type(version) is not int or not 0 <= version < 2**31:
+        raise ValueError("a version is a number or an alias")
+    return version
+
+
+def _listed(names: object) -> object:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+Name = Annotated[str, AfterValidator(checked_name)]
+Reference = Annotated[int | str, BeforeValidator(checked_reference)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Request:
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Request):
+    """How to read a CSV or xlsx file, where the file alone does not say."""
+
+    charset: str | None = None
+    """The text encoding, if it is not UTF-8."""
+    decimal: Literal["point", "comma"] | None = None
+    """Whether 1,234 is a thousand and more (point) or one and a bit (comma)."""
+    columns: Names | None = None
+    """The column names, for a file with no header."""
+    sheet: str | None = None
+    """The worksheet to read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest(FileOptions, core.TrainOptions):
+    model: Name = DEFAULT_MODEL
+    promote: bool | Literal["auto"] = "auto"
+    """Whether `live` moves to the new version; "auto" moves it unless that would hurt callers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringQuery(FileOptions):
+    model: Name = DEFAULT_MODEL
+    version: Reference = LIVE
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictRequest(ScoringQuery):
+    using: Literal["network", "rules"] = "network"
+    explain: bool = False
+    """Add each field's contribution, and the rule that fired."""
+    on_error: Literal["request", "record"] = "request"
+    """With "record", a bad record gets an error in its place and the rest are scored."""
+    keep: Names = field(default_factory=list)
+    """Input columns to repeat in each answer."""
+
+
+@dataclass(frozen=True)
+class AliasRequest(Request):
+    version: Reference
+
+
+@dataclass(frozen=True)
+class WaitQuery(Request):
+    wait: Annotated[float, Field(ge=0, le=86_400)] = 50
+    """Seconds to wait for the job to end."""
+
+
+@dataclass(frozen=True)
+class JobQuery(Request):
+    wait: Annotated[float, Field(ge=0, le=86_400)] = 0
+    """Seconds to wait for the job to end."""
+
+
+@dataclass(frozen=True)
+class PageQuery(Request):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    after: Annotated[str, Field(pattern=r"^[^\x00]{0,64}$")] | None = None
+    """The `next` of the page before."""
+
+
+@dataclass(frozen=True)
+class JobsQuery(PageQuery):
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
+
+
+@dataclass(frozen=True)
+class CompareQuery(Request):
+    first: Reference
+    second: Reference
+
+
+@dataclass(frozen=True)
+class RulesQuery(Request):
+    format: Literal["json", "text", "sql"] = "json"
+
+
+@dataclass(frozen=True)
+class ExportQuery(Request):
+    format: Literal["bundle", "onnx"] = "bundle"
+
+
+@dataclass(frozen=True)
+class ImportQuery(Request):
+    promote: bool | Literal["auto"] = "auto"
+
+
+_NESTED = {
+    "params": core.Params,
+    "split": core.Split,
+    "decision": core.Decision,
+    "rules": core.RuleOptions,
+}
+
+
+@cache
+def adapter(kind: type[Options]) -> TypeAdapter[Options]:
+    return TypeAdapter(kind)
+
+
+def validate(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    try:
+        options: Options = adapter(kind).validator.validate_python(given)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise _explained(kind, error) from None
+    return options
+
+
+def _explained(kind: Any, error: ValidationError) -> InputError:
+    faults = error.errors()
+    for fault in faults:
+        if fault["type"] == "unexpected_keyword_argument":
+            *parents, key = map(str, fault["loc"])
+            owner = _NESTED[parents[0]] if parents else kind
+            known = [item.name for item in dataclasses.fields(owner)]
+            hint = did_you_mean(key, [*known, *([] if parents else ["records"])])
+            if not parents and kind is TrainRequest and key in core.Params.__annotations__:
+                hint = ' It belongs in "params".'
+            place = f" in {parents[0]}" if parents else ""
+            hint = hint or f" The keys are {', '.join(known)}."
+            return InputError("unknown_key", f"Unknown key {quote(key)}{place}.{hint}")
+    fault = max(faults, key=lambda fault: len(fault["loc"]))
+    # pydantic names the branches of a union in the path; they mean nothing to a caller.
+    branch = re.compile(r"bool|int|str|RuleOptions|.*\[.*")
+    place = ".".join(str(part) for part in fault["loc"] if not branch.fullmatch(str(part)))
+    message = fault["msg"].removeprefix("Value error, ")
+    found = "" if fault["type"] == "missing" else f" (got {quote(fault['input'])})"
+    return InputError("invalid_option", f"{place}: {message}{found}.")

@@ -1,0 +1,1 @@
+"""One blueprint for each resource or protocol. Routes only translate; operations decide."""

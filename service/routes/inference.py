@@ -1,0 +1,182 @@
+"""The Open Inference Protocol, over REST."""
+
+from importlib.metadata import version as package_version
+from typing import Any, NotRequired
+
+import msgspec
+from flask import Blueprint, Response, request
+from typing_extensions import TypedDict
+
+from bpserve.models.errors import InputError, quote
+from bpserve.models.fields import Field
+from bpserve.models.model import Model
+from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
+from bpserve.service.operations.predicting import Outcome, predict
+from bpserve.service.options import LIVE, PredictRequest
+from bpserve.service.problems import Problem
+from bpserve.service.web.bodies import receive_bytes
+from bpserve.service.web.openapi import documented
+from bpserve.service.web.replies import current_service, json_reply, with_warnings
+
+blueprint = Blueprint("inference", __name__, url_prefix="/v2")
+
+_MODEL = "/models/<name:name>"
+_VERSION = f"{_MODEL}/versions/<version:version>"
+_HEADER_LENGTH = "Inference-Header-Content-Length"
+_PLAIN = PredictRequest()
+
+
+class Tensor(TypedDict):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: NotRequired[list[Any]]
+    parameters: NotRequired[dict[str, Any]]
+
+
+class Inputs(TypedDict):
+    inputs: list[Tensor]
+
+
+class Outputs(TypedDict):
+    model_name: str
+    model_version: str
+    id: NotRequired[str]
+    outputs: list[Tensor]
+
+
+class ModelMetadata(TypedDict):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    parameters: dict[str, Any]
+
+
+class InferenceError(TypedDict):
+    error: str
+
+
+def error_reply(problem: Problem) -> Response:
+    status = 400 if problem["status"] == 422 else problem["status"]
+    return json_reply(InferenceError(error=problem["detail"]), status)
+
+
+@blueprint.get("")
+@documented({200: dict[str, Any]}, error=InferenceError)
+def server_metadata() -> Response:
+    """Describe the server."""
+    extensions = ["binary_tensor_data"]
+    return json_reply(
+        {"name": "bpserve", "version": package_version("bpserve"), "extensions": extensions}
+    )
+
+
+@blueprint.get("/health/live")
+@documented({200: dict[str, bool]}, error=InferenceError)
+def live() -> Response:
+    """Whether the process answers."""
+    return json_reply({"live": True})
+
+
+@blueprint.get("/health/ready")
+@documented({200: dict[str, bool]}, error=InferenceError)
+def ready() -> Response:
+    """Whether the database answers too."""
+    current_service().database.counters()
+    return json_reply({"ready": True})
+
+
+@blueprint.get(f"{_MODEL}/ready")
+@blueprint.get(f"{_VERSION}/ready")
+@documented({200: dict[str, Any]}, error=InferenceError)
+def model_ready(name: str, version: int | str = LIVE) -> Response:
+    """Whether a model can predict."""
+    return json_reply({"name": current_service().catalog.get(name, version).name, "ready": True})
+
+
+@blueprint.get(_MODEL)
+@blueprint.get(_VERSION)
+@documented({200: ModelMetadata}, error=InferenceError)
+def model_metadata(name: str, version: int | str = LIVE) -> Response:
+    """Describe a model's inputs and outputs."""
+    service = current_service()
+    model = service.catalog.get(name, version).model
+    metadata: ModelMetadata = {
+        "name": name,
+        "versions": [str(entry["version"]) for entry in service.registry.detail(name)["versions"]],
+        "platform": "bpserve",
+        "inputs": [_input(field) for field in model.schema.fields if field.kind != "ignored"],
+        "outputs": list(_outputs(model, -1).values()),
+        "parameters": {"classes": msgspec.json.encode(model.classes).decode()},
+    }
+    return json_reply(metadata)
+
+
+def _input(field: Field) -> Tensor:
+    datatype = {"numeric": "FP64", "vector": "FP32"}.get(field.kind, "BYTES")
+    return {"name": field.name, "datatype": datatype, "shape": [-1, field.length or 1]}
+
+
+def _outputs(model: Model, rows: int) -> dict[str, Tensor]:
+    datatype = {bool: "BOOL", int: "INT64", str: "BYTES"}[model.label_type]
+    classes = len(model.classes)
+    return {
+        "predict": {"name": "predict", "datatype": datatype, "shape": [rows, 1]},
+        "predict_proba": {"name": "predict_proba", "datatype": "FP64", "shape": [rows, classes]},
+    }
+
+
+@blueprint.post(f"{_MODEL}/infer")
+@blueprint.post(f"{_VERSION}/infer")
+@documented(
+    {200: Outputs}, body=Inputs, error=InferenceError, other_media=("application/octet-stream",)
+)
+def infer(name: str, version: int | str = LIVE) -> Response:
+    """Classify tensors: one input for each field, or one `[N, F]` in the order of `fields`."""
+    service = current_service()
+    loaded = service.catalog.get(name, version)
+    body, header_length = (
+        receive_bytes(request, service.settings),
+        request.headers.get(_HEADER_LENGTH),
+    )
+    asked, table = read_request(body, header_length, loaded.model.schema, service.limits)
+    outcome = predict(loaded, table, _PLAIN, service.limits)
+    return with_warnings(_reply(outcome, asked), outcome.findings.warnings)
+
+
+def _reply(outcome: Outcome, asked: InferenceRequest) -> Response:
+    loaded = outcome.version
+    available = _outputs(loaded.model, len(outcome.classes))
+    all_binary = (asked.parameters or {}).get("binary_data_output", False)
+    outputs, blobs = [], []
+    for wanted in asked.outputs or list(map(Requested, available)):
+        if wanted.name not in available:
+            raise InputError(
+                "invalid_option",
+                f"The outputs are predict and predict_proba, once each; not {quote(wanted.name)}.",
+            )
+        tensor = available.pop(wanted.name)
+        cells: Any = outcome.probabilities.ravel()
+        if wanted.name == "predict":
+            is_text = tensor["datatype"] == "BYTES"
+            labels = loaded.model.class_names if is_text else loaded.model.classes
+            cells = list(map(labels.__getitem__, outcome.classes.tolist()))
+        if (wanted.parameters or {}).get("binary_data", all_binary):
+            blobs.append(to_binary(tensor["datatype"], cells))
+            tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
+        else:
+            tensor["data"] = cells if isinstance(cells, list) else cells.tolist()
+            if tensor["datatype"] == "BYTES":
+                tensor["parameters"] = {"content_type": "str"}  # how MLServer's codecs know text
+        outputs.append(tensor)
+    reply = Outputs(model_name=loaded.name, model_version=str(loaded.number), outputs=outputs)
+    if asked.id is not None:
+        reply["id"] = asked.id
+    if not blobs:
+        return json_reply(reply)
+    header = msgspec.json.encode(reply)
+    response = Response(b"".join([header, *blobs]), content_type="application/octet-stream")
+    response.headers[_HEADER_LENGTH] = str(len(header))
+    return response

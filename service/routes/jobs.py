@@ -1,0 +1,78 @@
+"""POST /train, and the jobs that it makes."""
+
+from flask import Blueprint, Response, request, url_for
+from typing_extensions import TypedDict
+
+from bpserve.models.errors import InputError
+from bpserve.service.options import JobQuery, JobsQuery, TrainRequest, WaitQuery, validate
+from bpserve.service.store.jobs import Job
+from bpserve.service.store.registry import Version
+from bpserve.service.web.bodies import receive_upload
+from bpserve.service.web.openapi import documented
+from bpserve.service.web.replies import current_service, json_reply, problem_reply, query
+
+blueprint = Blueprint("jobs", __name__)
+
+
+class JobPage(TypedDict):
+    jobs: list[Job]
+    next: str | None
+
+
+@blueprint.post("/train")
+@documented(
+    {201: Version, 202: Job},
+    records=TrainRequest,
+    query=WaitQuery,
+    headers={"Idempotency-Key": "Repeating a key gives the same job, not a second one."},
+)
+def train() -> Response:
+    """Train a new version of a model.
+
+    Answers 201 with the version, or 202 with the job if that takes longer than `wait`.
+    """
+    service = current_service()
+    upload = receive_upload(request, service.settings)
+    with upload.file:
+        options = upload.source.options
+        wait = validate(WaitQuery, {"wait": options.pop("wait", WaitQuery.wait)}).wait
+        job_id = service.submit(upload, request.headers.get("Idempotency-Key") or None)
+    job = service.job(job_id, wait)
+    if job["error"] is not None:
+        response = problem_reply(job["error"])
+    elif job["status"] == "cancelled":
+        raise InputError("job_cancelled", f"The job {job_id} was cancelled.")
+    elif (version := job["result"]) is not None:
+        response = json_reply(version, 201)
+        response.location = url_for(
+            "models.get_version", name=version["model"], version=version["version"]
+        )
+    else:
+        response = json_reply(job, 202)
+        response.location = url_for("jobs.get_job", id=job_id)
+    response.headers["X-Job-ID"] = job_id
+    return response
+
+
+@blueprint.get("/jobs")
+@documented({200: JobPage}, query=JobsQuery)
+def list_jobs() -> Response:
+    """List jobs, the newest first."""
+    page = query(JobsQuery)
+    jobs = current_service().jobs.page(page.after, page.limit + 1, page.status)
+    following = jobs[-2]["id"] if len(jobs) > page.limit else None
+    return json_reply(JobPage(jobs=jobs[: page.limit], next=following))
+
+
+@blueprint.get("/jobs/<name:id>")
+@documented({200: Job}, query=JobQuery)
+def get_job(id: str) -> Response:
+    """Show a job's status, progress and result."""
+    return json_reply(current_service().job(id, query(JobQuery).wait))
+
+
+@blueprint.delete("/jobs/<name:id>")
+@documented({200: Job})
+def cancel_job(id: str) -> Response:
+    """Cancel a queued or running job."""
+    return json_reply(current_service().cancel(id))

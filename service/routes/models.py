@@ -1,0 +1,169 @@
+"""Models, versions and aliases."""
+
+from urllib.parse import quote
+
+from flask import Blueprint, Response, request, url_for
+from typing_extensions import TypedDict
+
+from bpserve.models.errors import InputError
+from bpserve.models.rules.rendering import as_sql, as_text
+from bpserve.models.rules.rulelist import RulesDocument
+from bpserve.service.extras import require
+from bpserve.service.formats.jsontext import parse_json
+from bpserve.service.formats.parsed import Expected
+from bpserve.service.formats.reading import Body
+from bpserve.service.operations.evaluating import Evaluation, evaluate
+from bpserve.service.operations.predicting import rules_of
+from bpserve.service.options import (
+    AliasRequest,
+    ExportQuery,
+    FileOptions,
+    ImportQuery,
+    PageQuery,
+    RulesQuery,
+    validate,
+)
+from bpserve.service.store.registry import ModelDetail, ModelSummary, Version
+from bpserve.service.web.bodies import receive_bytes, receive_upload
+from bpserve.service.web.openapi import documented
+from bpserve.service.web.replies import current_service, json_reply, no_content, query
+
+blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+_VERSION = "/<name:name>/versions/<version:version>"
+_ALIAS = "/<name:name>/aliases/<name:alias>"
+_RAW = "application/octet-stream"
+
+
+class ModelPage(TypedDict):
+    models: list[ModelSummary]
+    next: str | None
+
+
+class Alias(TypedDict):
+    model: str
+    alias: str
+    version: int
+
+
+@blueprint.get("")
+@documented({200: ModelPage}, query=PageQuery)
+def list_models() -> Response:
+    """List models by name."""
+    page = query(PageQuery)
+    models = current_service().registry.page(page.after, page.limit + 1)
+    following = models[-2]["name"] if len(models) > page.limit else None
+    return json_reply(ModelPage(models=models[: page.limit], next=following))
+
+
+@blueprint.get("/<name:name>")
+@documented({200: ModelDetail})
+def get_model(name: str) -> Response:
+    """Show a model's versions and aliases."""
+    return json_reply(current_service().registry.detail(name))
+
+
+@blueprint.delete("/<name:name>")
+@documented({204: None})
+def delete_model(name: str) -> Response:
+    """Delete a model with all its versions and aliases."""
+    current_service().delete_model(name)
+    return no_content()
+
+
+@blueprint.get(_VERSION)
+@documented({200: Version})
+def get_version(name: str, version: int | str) -> Response:
+    """Show a version, by number or alias, with its learning curve."""
+    return json_reply(current_service().registry.version(name, version))
+
+
+@blueprint.delete(_VERSION)
+@documented({204: None})
+def delete_version(name: str, version: int | str) -> Response:
+    """Delete a version that no alias points to."""
+    current_service().delete_version(name, version)
+    return no_content()
+
+
+@blueprint.put(_ALIAS)
+@documented({200: Alias}, body=AliasRequest)
+def set_alias(name: str, alias: str) -> Response:
+    """Point an alias at a version: promote, or roll back."""
+    service = current_service()
+    given = parse_json(receive_bytes(request, service.settings))
+    if not isinstance(given, dict):
+        raise InputError("invalid_option", 'Send an object such as {"version": 2}.')
+    number = service.set_alias(name, alias, validate(AliasRequest, given).version)
+    return json_reply(Alias(model=name, alias=alias, version=number))
+
+
+@blueprint.delete(_ALIAS)
+@documented({204: None})
+def delete_alias(name: str, alias: str) -> Response:
+    """Delete an alias."""
+    current_service().delete_alias(name, alias)
+    return no_content()
+
+
+@blueprint.post(f"{_VERSION}/evaluate")
+@documented({200: Evaluation}, records=FileOptions)
+def evaluate_version(name: str, version: int | str) -> Response:
+    """Measure drift on new records, and accuracy where they have labels."""
+    service = current_service()
+    loaded = service.catalog.get(name, version)
+    upload = receive_upload(request, service.settings)
+    body = Body(upload.source, upload.read())
+    expected = Expected.for_schema(loaded.model.schema, loaded.model.target)
+    parsed = body.table(validate(FileOptions, body.options), lambda: expected, service.limits)
+    with parsed:
+        evaluation = evaluate(loaded, parsed.table, service.limits)
+    evaluation["warnings"] += parsed.notes
+    return json_reply(evaluation)
+
+
+@blueprint.get(f"{_VERSION}/rules")
+@documented({200: RulesDocument}, query=RulesQuery, other_media=("text/plain",))
+def get_rules(name: str, version: int | str) -> Response:
+    """Show a version's rules as JSON, as text, or as one SQL CASE expression."""
+    kind = query(RulesQuery).format
+    loaded = current_service().catalog.get(name, version)
+    rules, model = rules_of(loaded), loaded.model
+    if kind == "json":
+        return json_reply(rules.document(model.classes))
+    render = as_sql if kind == "sql" else as_text
+    response = Response(render(rules, model.schema, model.classes), mimetype="text/plain")
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
+
+
+@blueprint.get(f"{_VERSION}/export")
+@documented({200: None}, query=ExportQuery, other_media=(_RAW,))
+def export_version(name: str, version: int | str) -> Response:
+    """Download a version as a bundle for another bpserve, or as an ONNX graph."""
+    service, kind = current_service(), query(ExportQuery).format
+    number = service.registry.number(name, version)
+    if kind == "bundle":
+        data, extension = service.registry.bundle(name, number), "bpserve"
+    else:
+        require("onnx", extra="onnx")
+        from bpserve.models.onnx_export import to_onnx
+
+        data, extension = to_onnx(service.catalog.get(name, number).model), "onnx"
+    disposition = f"attachment; filename*=UTF-8''{quote(name)}-{number}.{extension}"
+    return Response(data, content_type=_RAW, headers={"Content-Disposition": disposition})
+
+
+@blueprint.post("/<name:name>/import")
+@documented({201: Version}, body=bytes, query=ImportQuery)
+def import_version(name: str) -> Response:
+    """Store an exported bundle as a new version."""
+    service, promote = current_service(), query(ImportQuery).promote
+    if request.mimetype == "multipart/form-data":
+        packed = receive_upload(request, service.settings).read()
+    else:
+        packed = receive_bytes(request, service.settings)
+    version = service.import_bundle(name, packed, promote)
+    response = json_reply(version, 201)
+    response.location = url_for("models.get_version", name=name, version=version["version"])
+    return response

@@ -1,0 +1,1 @@
+"""Everything that is kept: one SQLite or PostgreSQL database."""

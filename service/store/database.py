@@ -1,0 +1,125 @@
+"""Connecting to the database, migrating it, and taking turns to write."""
+
+import contextlib
+import fcntl
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from dbos import DBOS
+
+from bpserve.service.settings import Settings
+from bpserve.service.store.tables import counters
+
+_MIGRATION_LOCK = int.from_bytes(b"bpserve")
+_SQLITE_PRAGMAS = (
+    "busy_timeout = 30000",
+    "foreign_keys = ON",
+    "synchronous = FULL",  # a 201 outlives a power cut too
+    "secure_delete = ON",  # deleted training records are overwritten
+)
+_POSTGRES_CONNECTION = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        if settings.database_url is None:
+            url = sa.URL.create("sqlite", database=str(settings.folder() / "bpserve.sqlite"))
+        else:
+            url = sa.make_url(settings.database_url.get_secret_value())
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if not self.is_sqlite:
+            if url.get_backend_name() not in ("postgres", "postgresql"):
+                raise sa.exc.ArgumentError("the URL must start with postgresql:// or sqlite://")
+            url = url.set(drivername="postgresql+psycopg")
+        self.engine = sa.create_engine(
+            url,
+            connect_args={} if self.is_sqlite else _POSTGRES_CONNECTION,
+            pool_pre_ping=not self.is_sqlite,
+            pool_size=4,
+            max_overflow=60 if self.is_sqlite else 6,
+            hide_parameters=True,
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+        )
+        sa.event.listen(self.engine, "connect", self._prepare)
+
+    def _prepare(self, connection: Any, _record: object) -> None:
+        if self.is_sqlite:
+            for pragma in _SQLITE_PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        else:  # a machine that freezes in mid-transaction must not keep the others from writing
+            connection.execute("SET idle_in_transaction_session_timeout = '15s'")
+            connection.commit()
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[tuple[sa.Connection, int]]:
+        """A transaction that no other writer overlaps, and its place in their order."""
+        with self.engine.begin() as connection:
+            yield connection, next_tick(connection)
+
+    def counters(self) -> sa.Row[Any]:
+        with self.engine.connect() as connection:
+            return connection.execute(sa.select(counters)).one()
+
+    def forget_deleted(self) -> None:
+        """Empty SQLite's write-ahead log, which still holds what was just deleted."""
+        if self.is_sqlite:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def migrate(self) -> None:
+        """Bring the tables up to date. Any number of processes may do so at once."""
+        config = Config()
+        folder = Path(__file__).parent / "migrations"
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
+        with self._migration_lock():
+            with self.engine.begin() as connection:
+                if self.is_sqlite:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")  # or DDL would commit piecemeal
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+            url = self.engine.url
+            DBOS.migrate(
+                f"sqlite:///{url.database}" if self.is_sqlite else url.render_as_string(False)
+            )
+
+    @contextlib.contextmanager
+    def _migration_lock(self) -> Iterator[None]:
+        if self.is_sqlite:
+            with (self._settings.folder("run") / "migration.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                yield
+            return
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            # Polled, because DBOS builds indexes concurrently, which waits for blocked statements.
+            while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_MIGRATION_LOCK))):
+                time.sleep(0.05)
+            try:
+                yield
+            finally:
+                connection.execute(sa.select(sa.func.pg_advisory_unlock(_MIGRATION_LOCK)))
+
+
+def next_tick(connection: sa.Connection) -> int:
+    """Wait for the other writers, and hold them off until this transaction ends."""
+    advance = sa.update(counters).values(tick=counters.c.tick + 1).returning(counters.c.tick)
+    tick: int = connection.execute(advance).scalar_one()
+    return tick
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,0 +1,242 @@
+"""Job records, their uploads, and their place in the DBOS queue, changed in one transaction."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+from dbos import DBOSClient, DBOSPortableJSONSerializer
+from typing_extensions import TypedDict
+
+from bpserve.models.errors import InputError, quote
+from bpserve.models.report import Report
+from bpserve.models.training import Progress
+from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.problems import Problem
+from bpserve.service.settings import MIB
+from bpserve.service.store.database import Database, iso_time, next_tick
+from bpserve.service.store.registry import Promote, Version, add_version
+from bpserve.service.store.tables import counters, jobs, uploads
+
+APPLICATION = "bpserve"
+QUEUE = WORKFLOW = "train"
+WORKFLOW_VERSION = "1"
+"""Pinned, so that a job queued before an upgrade is picked up after it."""
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ACTIVE = ("queued", "running")
+
+
+class JobProgress(Progress, total=False):
+    seconds_left: float
+    curve: list[tuple[float, float]]
+
+
+class Job(TypedDict):
+    id: str
+    status: Status
+    model: str | None
+    created_at: str
+    finished_at: str | None
+    progress: JobProgress | None
+    result: Version | None
+    error: Problem | None
+
+
+class Turn(msgspec.Struct, frozen=True):
+    """One go at a job. A later turn takes away this one's right to write."""
+
+    job: str
+    number: int
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.job}-{self.number}"
+
+    def is_current(self) -> sa.ColumnElement[bool]:
+        return (jobs.c.id == self.job) & (jobs.c.turn == self.number) & jobs.c.status.in_(ACTIVE)
+
+
+class JobStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.queue = DBOSClient(
+            system_database_engine=database.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            retry_connection_errors=False,
+            lazy=True,
+        )
+
+    def submit(self, upload: Upload, model: str | None, key: str | None, most_queued: int) -> str:
+        """Queue a job and return its id, or the id of the job that already has this key."""
+        digest = None
+        if key is not None:
+            key, digest = hashlib.sha256(key.encode()).hexdigest(), upload.digest()
+        job_id = uuid.uuid4().hex
+        with self._database.engine.connect() as connection:
+            if earlier := _admit(connection, key, digest, most_queued):
+                return earlier
+            upload.file.seek(0)
+            for part, data in enumerate(iter(partial(upload.file.read, MIB), b"")):
+                connection.execute(sa.insert(uploads), {"job": job_id, "part": part, "data": data})
+            tick = next_tick(connection)  # only now, so that a long upload holds nobody up
+            if earlier := _admit(connection, key, digest, most_queued):
+                return earlier
+            job = {"id": job_id, "tick": tick, "status": "queued", "model": model}
+            request = {"idempotency_key": key, "request_digest": digest}
+            start = {"turn": 0, "crashes": 0, "beats": 0, "created_at": time.time()}
+            source = msgspec.to_builtins(upload.source)
+            connection.execute(sa.insert(jobs), {**job, **request, **start, "source": source})
+            self._enqueue(connection, Turn(job_id, 0))
+            connection.commit()
+        return job_id
+
+    def _enqueue(self, connection: sa.Connection, turn: Turn) -> None:
+        self.queue.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": WORKFLOW,
+                "queue_name": QUEUE,
+                "workflow_id": turn.workflow_id,
+                "app_version": WORKFLOW_VERSION,
+            },
+            turn.job,
+            turn.number,
+        )
+
+    def get(self, job_id: str) -> Job:
+        with self._database.engine.connect() as connection:
+            row = connection.execute(sa.select(jobs).filter_by(id=job_id)).first()
+        if row is None:
+            raise job_not_found(job_id)
+        return _job(row)
+
+    def page(self, after: str | None, limit: int, status: Status | None = None) -> list[Job]:
+        """The newest first."""
+        query = sa.select(jobs).order_by(jobs.c.tick.desc()).limit(limit)
+        if after is not None:
+            last = sa.select(jobs.c.tick).filter_by(id=after).correlate(None).scalar_subquery()
+            query = query.where(jobs.c.tick < last)
+        if status is not None:
+            query = query.filter_by(status=status)
+        with self._database.engine.connect() as connection:
+            return list(map(_job, connection.execute(query)))
+
+    def active(self) -> Sequence[Any]:
+        columns = jobs.c.id, jobs.c.status, jobs.c.turn, jobs.c.beats, jobs.c.crashes
+        with self._database.engine.connect() as connection:
+            return connection.execute(sa.select(*columns).where(jobs.c.status.in_(ACTIVE))).all()
+
+    def cancel(self, job_id: str) -> None:
+        with self._database.writing() as (connection, _):
+            _finish(connection, job_id, jobs.c.status.in_(ACTIVE), status="cancelled")
+        self._database.forget_deleted()
+
+    def start(self, turn: Turn) -> tuple[Source, bytearray] | None:
+        """Mark the job running and return its upload, unless this turn is over."""
+        if not self.beat(turn, {"stage": "reading"}):
+            return None
+        parts = sa.select(uploads.c.data).filter_by(job=turn.job).order_by(uploads.c.part)
+        data = bytearray()
+        with self._database.engine.connect() as connection:
+            for part in connection.scalars(parts.execution_options(yield_per=4)):
+                data += part
+            source = connection.scalar(sa.select(jobs.c.source).where(turn.is_current()))
+        return None if source is None else (msgspec.convert(source, Source), data)
+
+    def beat(self, turn: Turn, progress: JobProgress, **changes: Any) -> bool:
+        """Show that the trainer lives. False means that the job is no longer this turn's."""
+        changes |= {"status": "running", "beats": jobs.c.beats + 1, "progress": progress}
+        with self._database.engine.begin() as connection:
+            update = sa.update(jobs).where(turn.is_current()).values(changes)
+            return bool(connection.execute(update).rowcount)
+
+    def succeed(
+        self, turn: Turn, name: str, report: Report, bundle: bytes, promote: Promote
+    ) -> Version | None:
+        """Store the version and end the job together, so that a job makes exactly one."""
+        with self._database.writing() as (connection, _):
+            asked = connection.scalar(sa.select(jobs.c.tick).where(turn.is_current()))
+            if asked is None:
+                return None
+            version = add_version(connection, name, report, bundle, promote, asked)
+            result = {key: value for key, value in version.items() if key != "history"}
+            done = {"stage": "done", "done": 1, "epoch": report["training"]["epochs"]}
+            outcome = {"status": "succeeded", "model": name, "result": result, "progress": done}
+            _finish(connection, turn.job, turn.is_current(), **outcome)
+            seconds = counters.c.training_seconds + report["training"]["seconds"]
+            totals = {"trainings": counters.c.trainings + 1, "training_seconds": seconds}
+            connection.execute(sa.update(counters).values(totals))
+        return version
+
+    def fail(self, turn: Turn, error: Problem) -> None:
+        with self._database.writing() as (connection, _):
+            _finish(connection, turn.job, turn.is_current(), status="failed", error=error)
+
+    def requeue(self, turn: Turn, crashed: bool) -> None:
+        """End this turn, and queue the next for whichever trainer is free."""
+        following = Turn(turn.job, turn.number + 1)
+        update = sa.update(jobs).where(turn.is_current())
+        crashes = jobs.c.crashes + int(crashed)
+        with self._database.writing() as (connection, _):
+            changes = {"status": "queued", "turn": following.number, "crashes": crashes}
+            if connection.execute(update.values(changes)).rowcount:
+                self._enqueue(connection, following)
+
+    def expire(self, before: float) -> None:
+        query = sa.select(jobs.c.id, jobs.c.turn).where(jobs.c.finished_at < before).limit(200)
+        with self._database.engine.connect() as connection:
+            old = connection.execute(query).all()
+        if old:
+            turns = [Turn(job, number) for job, last in old for number in range(last + 1)]
+            self.queue.delete_workflows([turn.workflow_id for turn in turns])
+            with self._database.writing() as (connection, _):
+                connection.execute(sa.delete(jobs).where(jobs.c.id.in_([row.id for row in old])))
+
+
+def job_not_found(job_id: str) -> InputError:
+    return InputError("job_not_found", f"There is no job {quote(job_id)}. Finished jobs expire.")
+
+
+def _admit(connection: sa.Connection, key: str | None, digest: str | None, most: int) -> str | None:
+    if key is not None:
+        query = sa.select(jobs.c.id, jobs.c.request_digest).filter_by(idempotency_key=key)
+        if earlier := connection.execute(query).first():
+            if earlier.request_digest != digest:
+                raise InputError(
+                    "idempotency_key_reused",
+                    f"This Idempotency-Key belongs to job {earlier.id}, which had another request.",
+                )
+            return str(earlier.id)
+    queued = sa.select(sa.func.count()).select_from(jobs).filter_by(status="queued")
+    if connection.execute(queued).scalar_one() >= most:
+        raise InputError(
+            "queue_full", f"{most} jobs are already waiting (BPSERVE_MAX_QUEUED_JOBS). Try later."
+        )
+    return None
+
+
+def _finish(
+    connection: sa.Connection, job_id: str, condition: sa.ColumnElement[bool], **outcome: Any
+) -> None:
+    update = sa.update(jobs).where(jobs.c.id == job_id, condition)
+    if connection.execute(update.values(source=None, finished_at=time.time(), **outcome)).rowcount:
+        connection.execute(sa.delete(uploads).filter_by(job=job_id))
+
+
+def _job(row: sa.Row[Any]) -> Job:
+    return {
+        "id": row.id,
+        "status": row.status,
+        "model": row.model,
+        "created_at": iso_time(row.created_at),
+        "finished_at": None if row.finished_at is None else iso_time(row.finished_at),
+        "progress": row.progress,
+        "result": row.result,
+        "error": row.error,
+    }

@@ -1,0 +1,73 @@
+"""The tables as they are today. A change here needs a migration beside it."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# One row. Every writer updates it first, which puts writers in one order on either database.
+counters = sa.Table(
+    "counters",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("tick", sa.BigInteger, nullable=False),  # orders events without trusting clocks
+    sa.Column("revision", sa.BigInteger, nullable=False),  # rises when a version or alias changes
+    sa.Column("trainings", sa.BigInteger, nullable=False),
+    sa.Column("training_seconds", sa.Double, nullable=False),
+)
+
+# A row outlives its model, so that a version number is never reused.
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("last_version", sa.Integer, nullable=False),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("model", sa.Text, sa.ForeignKey("models.name"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("replaced", sa.Integer),  # the older version from which this one took over as live
+    sa.Column("summary", sa.JSON, nullable=False),
+    sa.Column("document", sa.JSON, nullable=False),
+    sa.Column("bundle", sa.LargeBinary, nullable=False),
+)
+
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("tick", sa.BigInteger, nullable=False),  # when the move was asked for
+    sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.number"]),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("tick", sa.BigInteger, nullable=False, unique=True),
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("model", sa.Text),
+    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("request_digest", sa.Text),
+    sa.Column("source", sa.JSON),
+    sa.Column("turn", sa.Integer, nullable=False),  # only the latest turn may write to the job
+    sa.Column("crashes", sa.Integer, nullable=False),
+    sa.Column("beats", sa.BigInteger, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("finished_at", sa.Double, index=True),
+    sa.Column("progress", sa.JSON),
+    sa.Column("error", sa.JSON),
+    sa.Column("result", sa.JSON),
+)
+
+uploads = sa.Table(
+    "uploads",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)

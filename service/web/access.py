@@ -1,0 +1,95 @@
+"""Who may call what. The rules read only the WSGI environ, so they apply before a body is read."""
+
+import hmac
+import re
+from functools import lru_cache
+from urllib.parse import urlsplit
+from wsgiref.types import WSGIEnvironment
+
+from itsdangerous import BadSignature, TimestampSigner
+from pydantic import SecretStr
+from werkzeug.http import parse_cookie
+
+from bpserve.models.errors import InputError
+from bpserve.service.settings import Settings, is_loopback
+
+SESSION_COOKIE = "bpserve_session"
+SESSION_SECONDS = 12 * 3600
+
+_PROBES = frozenset({"/healthz", "/readyz", "/ping", "/v2/health/live", "/v2/health/ready"})
+_PUBLIC = re.compile(r"/openapi\.json|/docs(/.*)?|/console/(static/.*|sign-in)")
+_PREDICTING = re.compile(r"/predict|/invocations|/v2(/.*)?")
+
+
+def is_console(path: str) -> bool:
+    return path == "/" or path.startswith("/console/")
+
+
+def denial(environ: WSGIEnvironment, settings: Settings) -> InputError | None:
+    path = environ["PATH_INFO"]
+    if path in _PROBES:
+        return None
+    if not settings.has_keys:
+        is_rebound = _is_loopback(settings.host) and not _names_loopback(environ.get("HTTP_HOST"))
+        return _foreign() if is_rebound or _is_cross_origin(environ) else None
+    scheme, _, key = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+    offered = key.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+    if is_key(offered, settings.api_key):
+        return None
+    if is_console(path) and _is_cross_origin(environ):
+        return _foreign()
+    may_predict = is_key(offered, settings.predict_key)
+    if (may_predict and _PREDICTING.fullmatch(path)) or _PUBLIC.fullmatch(path):
+        return None
+    if may_predict:
+        return InputError("forbidden", "This key may only predict.")
+    if is_console(path) and _has_session(environ, settings):
+        return None
+    return InputError("unauthorized", "Send a valid key as: Authorization: Bearer KEY")
+
+
+def is_key(offered: bytes, key: SecretStr | None) -> bool:
+    return key is not None and hmac.compare_digest(offered, key.get_secret_value().encode())
+
+
+def session_signer(key: SecretStr) -> TimestampSigner:
+    """A browser keeps a signed, expiring token, and never the key."""
+    return TimestampSigner(key.get_secret_value(), salt="console", digest_method="sha256")
+
+
+def _has_session(environ: WSGIEnvironment, settings: Settings) -> bool:
+    if settings.api_key is None:
+        return False
+    token = parse_cookie(environ).get(SESSION_COOKIE, "")
+    try:
+        session_signer(settings.api_key).unsign(token, max_age=SESSION_SECONDS)
+    except BadSignature:
+        return False
+    return True
+
+
+def _foreign() -> InputError:
+    return InputError(
+        "foreign_origin",
+        "The Origin or Host header shows that another site's page sent this request. "
+        "To call from elsewhere, set BPSERVE_API_KEY and send the key.",
+    )
+
+
+def _is_cross_origin(environ: WSGIEnvironment) -> bool:
+    origin = environ.get("HTTP_ORIGIN")
+    if origin is None or environ.get("HTTP_SEC_FETCH_SITE") == "same-origin":
+        return False
+    return bool(origin.partition("://")[2].lower() != environ.get("HTTP_HOST", "?").lower())
+
+
+_is_loopback = lru_cache(maxsize=4)(is_loopback)
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(host: str | None) -> bool:
+    """False for a page whose own domain name has been pointed at this machine."""
+    try:
+        return host is None or is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False

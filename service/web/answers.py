@@ -1,0 +1,103 @@
+"""Writing predictions as JSON or CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from bpserve.models.cells import NUMBER, is_gap, plain
+from bpserve.models.errors import RecordError
+from bpserve.models.explaining import BASELINE
+from bpserve.models.labels import label_text
+from bpserve.service.operations.predicting import Outcome
+
+Kept = dict[str, Sequence[Any]]
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+
+
+def as_json(outcome: Outcome, kept: Kept) -> bytes:
+    model = outcome.version.model
+    by_class = map(dict, map(zip, repeat(model.class_names), outcome.probabilities.tolist()))
+    predictions: list[dict[str, Any]] = [
+        {"label": label, "probabilities": probabilities}
+        for label, probabilities in zip(outcome.labels(), by_class, strict=True)
+    ]
+    reply = {
+        "model": outcome.version.name,
+        "version": outcome.version.number,
+        "predictions": predictions,
+        "warnings": outcome.findings.warnings,
+    }
+    if (explanation := outcome.explanation) is not None:
+        reply["baseline"] = BASELINE
+        for row, prediction in enumerate(predictions):
+            shares = zip(explanation.fields, explanation.contributions[row].tolist(), strict=True)
+            prediction["contributions"] = dict(shares)
+            prediction["score"] = float(explanation.scores[row])
+            prediction["baseline_score"] = float(explanation.baseline_scores[row])
+    if outcome.fired is not None and model.rules is not None:
+        documents = model.rules.documents(model.classes)
+        for prediction, index in zip(predictions, outcome.fired.tolist(), strict=True):
+            prediction["rule"] = documents[index]
+    for row, error in _first_errors(outcome).items():
+        predictions[row] = {"error": error}
+    for name, cells in kept.items():
+        for prediction, cell in zip(predictions, cells, strict=True):
+            prediction.setdefault("kept", {})[name] = None if is_gap(cell) else cell
+    return msgspec.json.encode(reply)
+
+
+def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
+    model = outcome.version.model
+    labels = list(map(_cell, model.classes))
+    columns: dict[str, list[Any]] = {"label": [labels[index] for index in outcome.classes.tolist()]}
+    for name, probabilities in zip(model.class_names, outcome.probabilities.T, strict=True):
+        columns[f"probability_{name}"] = _numbers(probabilities)
+    if (explanation := outcome.explanation) is not None:
+        for name, shares in zip(explanation.fields, explanation.contributions.T, strict=True):
+            columns[f"contribution_{name}"] = _numbers(shares)
+    if outcome.fired is not None and model.rules is not None:
+        names = [*range(1, len(model.rules.rules) + 1), "default"]
+        columns["rule"] = [names[index] for index in outcome.fired.tolist()]
+    if with_errors:
+        messages = [""] * len(outcome.classes)
+        for row, error in _first_errors(outcome).items():
+            messages[row] = _cell(f"{error['field']}: {error['message']}")
+            for column in columns.values():
+                column[row] = ""
+        columns["error"] = messages
+    passed = {
+        f"input_{name}" if name in columns else name: list(map(_cell, cells))
+        for name, cells in kept.items()
+    }
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, [*passed, *columns]))
+    writer.writerows(zip(*passed.values(), *columns.values(), strict=True))
+    return text.getvalue().encode()
+
+
+def _numbers(numbers: Any) -> list[str]:
+    """The digits that JSON would carry, five times as fast as repr writes them."""
+    return msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")[: len(numbers)]
+
+
+def _first_errors(outcome: Outcome) -> dict[int, RecordError]:
+    return {error["record"]: error for error in reversed(outcome.findings.errors)}
+
+
+def _cell(value: Any) -> str:
+    """A cell that no spreadsheet runs as a formula."""
+    if is_gap(value):
+        return ""
+    if isinstance(value, list | dict):
+        return msgspec.json.encode(value).decode()
+    if not isinstance(value, str):
+        return label_text(plain(value))  # type: ignore[arg-type]
+    is_number = NUMBER.fullmatch(value) and value[-1].isdigit()
+    return f"'{value}" if _FORMULA.match(value) and not is_number else value
