@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from bpserve.models.fields import MISSING, OTHER, Field
 from bpserve.models.table import Column, cells_of, coded
 
 _FEW = 16
+_KIND = attrgetter("kind")
 
 
 def interpret(
@@ -47,7 +49,7 @@ def read_numbers(
     """Numeric and date columns as float64 of shape [rows, fields], with NaN for gaps."""
     pack = struct.Struct(f"{rows}d").pack  # four times as fast as np.array on Python floats
     block = None
-    if set(map(type, columns)) == {tuple} and all(field.kind == "numeric" for field in fields):
+    if set(map(type, columns)) == {tuple} and "date" not in map(_KIND, fields):
         try:
             block = np.frombuffer(bytearray().join(starmap(pack, columns))).reshape(-1, rows)
         except (struct.error, ValueError):

@@ -70,8 +70,8 @@ class Schema:
         return sum(field.length or 1 for field in self.used_fields)
 
     @cached_property
-    def _used_names(self) -> list[str]:
-        return [field.name for field in self.used_fields]
+    def used_names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.used_fields)
 
     @cached_property
     def _by_name(self) -> dict[str, Field]:
@@ -98,6 +98,8 @@ class Schema:
         columns = self.bind(table, findings, limits)
         rows, first, count = table.rows, len(self.number_fields), len(self.category_fields)
         numbers = read_numbers(self.number_fields, columns[:first], rows, findings)
+        if first == len(columns):
+            return Values(numbers, np.empty((rows, 0), np.int32), [])
         parts = [
             read_codes(field, column, findings, warn_unseen)
             for field, column in zip(self.category_fields, columns[first:], strict=False)
@@ -116,7 +118,7 @@ class Schema:
         """The column of each used field."""
         if not table.ragged:
             try:
-                return list(map(table.columns.__getitem__, self._used_names))
+                return list(map(table.columns.__getitem__, self.used_names))
             except KeyError:
                 pass
         table = table.flattened(limits)

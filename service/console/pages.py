@@ -73,7 +73,7 @@ def _go(endpoint: str, **values: Any) -> AnyResponse:
 
 
 def _form() -> dict[str, str]:
-    return receive_form(request, current_service().settings)
+    return receive_form(request.environ, current_service().settings)
 
 
 def error_page(problem: Problem) -> Response:
@@ -124,7 +124,7 @@ def new_model() -> Response:
 def preview() -> Response:
     service = current_service()
     try:
-        fields = preview_fields(receive_upload(request, service.settings), service.limits)
+        fields = preview_fields(receive_upload(request.environ, service.settings), service.limits)
     except InputError as error:
         return _page("preview.html", message=error.message)
     return _page("preview.html", fields=fields)
@@ -133,7 +133,7 @@ def preview() -> Response:
 @blueprint.post("/console/train")
 def train() -> AnyResponse:
     service = current_service()
-    return _go("job", id=service.submit(receive_upload(request, service.settings)))
+    return _go("job", id=service.submit(receive_upload(request.environ, service.settings)))
 
 
 @blueprint.post("/console/example")

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from bpserve.models.limits import Limits
 from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
-from bpserve.service.formats.header import SAMPLE_ROWS, Row, expected_in, find_header
+from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions
@@ -28,7 +28,8 @@ def read_delimited(data: Bytes, options: FileOptions, expected: Expected, limits
         separator, data = hint[1].decode(), data[hint.end() :]
     else:
         head = data[: max(1 << 16, data.find(b"\n", 1 << 16) + 1)]
-        separator = max(_SEPARATORS, key=lambda separator: _fit(head, separator, expected))
+        present = [mark for mark in _SEPARATORS if mark == "," or mark.encode() in head]
+        separator = max(present, key=lambda separator: _fit(head, separator, expected))
     rows = _rows(data, separator)
     sample = list(islice(rows, SAMPLE_ROWS))
     header = find_header(sample, options.columns, expected)
@@ -52,7 +53,7 @@ def _fit(head: Bytes, separator: str, expected: Expected) -> tuple[bool, int, fl
     split = [cells for cells in rows if len(cells) > 1]
     if not split:
         return False, 0, 0, separator == ","
-    named = max(expected_in(cells, expected) for cells in split[: SAMPLE_ROWS // 2])
+    named = best_named(split, expected)[1]
     regularity = Counter(map(len, split)).most_common(1)[0][1] / len(rows)
     return named > 0 or regularity > 0.5 or separator == ",", named, regularity, False
 

@@ -34,6 +34,17 @@ def expected_in(cells: Sequence[str], expected: Expected) -> int:
     return sum(loose_name(cell) in expected.names for cell in cells if len(cell) < 500)
 
 
+def best_named(rows: Sequence[Sequence[str]], expected: Expected) -> tuple[int, int]:
+    """The index of the first row with the most expected names, and how many it has."""
+    best = 0, 0
+    for index, cells in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if (count := expected_in(cells, expected)) > best[1]:
+            best = index, count
+        if count > len(expected.names) / 2 and count > 1:
+            break
+    return best
+
+
 def find_header(sample: Sequence[Row], given: list[str] | None, expected: Expected) -> Header:
     """`sample` holds the first rows that are not empty."""
     if given is not None:
@@ -43,8 +54,8 @@ def find_header(sample: Sequence[Row], given: list[str] | None, expected: Expect
         raise unreadable("The file is empty.")
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     usual = sorted(filled)[len(filled) // 2]
-    wide = [index for index, count in enumerate(filled) if count > usual / 2][:_MOST_TITLE_ROWS]
-    index = max(wide, key=lambda index: expected_in(sample[index][1], expected))
+    wide = [index for index, count in enumerate(filled) if count > usual / 2]
+    index = wide[best_named([sample[index][1] for index in wide], expected)[0]]
     if _is_data(sample[wide[0]][1], sample[wide[0] + 1 :], expected) and (
         index == wide[0] or filled[wide[0]] >= filled[index]
     ):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.arrays import Floats
-from bpserve.models.cells import GAP_WORDS, loose_name
+from bpserve.models.cells import CODE, GAP_WORDS, loose_name
 from bpserve.models.errors import InputError, Notice, quote
 from bpserve.models.table import Coded, Column
 from bpserve.service.formats.parsed import unreadable
@@ -54,7 +55,7 @@ class Typist:
             name: _sample(text) for name, text in texts.items() if loose_name(name) not in stay_text
         }
         numeric = {name for name, sample in samples.items() if _mostly(_EITHER, sample)}
-        in_file = {style for name in numeric for style in _styles_shown(pa.array(samples[name]))}
+        in_file = {style for name in numeric for style in _styles_in(samples[name])}
         columns: dict[str, Column] = {}
         for name in list(texts):
             text = texts.pop(name)
@@ -149,13 +150,23 @@ def _sample(text: Text) -> list[str]:
 
 
 def _mostly(pattern: re.Pattern[str], sample: list[str]) -> bool:
-    matches = sum(len(cell) < 60 and bool(pattern.fullmatch(cell)) for cell in sample)
-    return matches >= 0.85 * len(sample) > 0
+    misses = (cell for cell in sample if len(cell) >= 60 or not pattern.fullmatch(cell))
+    return bool(sample) and next(islice(misses, int(0.15 * len(sample)), None), None) is None
 
 
 def _first(flags: Any) -> int | None:
     row: int = pc.index(flags, pa.scalar(True)).as_py()
     return None if row < 0 else row
+
+
+def _styles_in(sample: list[str]) -> set[Decimal]:
+    """As `_styles_shown`, for a few cells, on which Arrow's regular expressions start slowly."""
+    marked = islice((cell for cell in sample if "." in cell or "," in cell), 25)
+    fits = [
+        [style for style, spelling in _SPELLINGS.items() if re.match(spelling, cell)]
+        for cell in marked
+    ]
+    return {styles[0] for styles in fits if len(styles) == 1}
 
 
 def _styles_shown(text: Text) -> dict[Decimal, int]:
@@ -185,8 +196,7 @@ def _are_codes(text: Text, numbers: Floats) -> bool:
     if (numbers > np.floor(numbers)).any():
         return False
     suspects = text.filter(pc.starts_with(text, "0"))
-    suspects = suspects.filter(pc.not_equal(suspects, pa.scalar("0")))
-    zeros = pc.any(pc.match_substring_regex(suspects, r"^0\d+$")).as_py()
+    zeros = len(suspects) and any(map(CODE.fullmatch, pc.unique(suspects).to_pylist()))
     return bool(zeros or (np.abs(numbers) >= 2**53).any())
 
 

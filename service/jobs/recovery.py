@@ -4,6 +4,7 @@ import fcntl
 import time
 import uuid
 
+from bpserve.service.jobs.queue import Queue
 from bpserve.service.logs import log
 from bpserve.service.problems import problem
 from bpserve.service.settings import Settings
@@ -28,23 +29,17 @@ class Recovery:
         """Start the leases again: during an outage, nobody could renew them."""
         self._last_change = {}
 
-    def sweep(self) -> None:
+    def sweep(self, queue: Queue) -> None:
         dead = self._dead_neighbours()
         active = {Turn(job.id, job.turn): job for job in self._jobs.active()}
-        workflows = {}
-        if active:
-            ids = [turn.workflow_id for turn in active]
-            listed = self._jobs.queue.list_workflows(
-                workflow_ids=ids, load_input=False, load_output=False
-            )
-            workflows = {workflow.workflow_id: workflow for workflow in listed}
+        workflows = queue.workflows(active)
         now, last_change = time.monotonic(), {}
         for turn, job in active.items():
             workflow = workflows.get(turn.workflow_id)
-            if workflow is not None and workflow.status == "ENQUEUED":
+            if workflow is None or workflow.status == "ENQUEUED":
                 continue
             since = last_change[turn, job.beats] = self._last_change.get((turn, job.beats), now)
-            died_here = workflow is not None and workflow.executor_id in dead
+            died_here = workflow.executor_id in dead
             if died_here or now - since > self._settings.job_lease_seconds:
                 self._recover(turn, job.crashes + 1)
         self._last_change = last_change

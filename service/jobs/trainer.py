@@ -1,4 +1,4 @@
-"""A trainer process: takes one job at a time from the DBOS queue."""
+"""A trainer process: takes one job at a time from the queue."""
 
 import contextlib
 import gc
@@ -8,24 +8,18 @@ import sys
 import threading
 import time
 
-from dbos import DBOS, DBOSPortableJSONSerializer
-
 from bpserve.service import logs
+from bpserve.service.jobs.queue import Queue
 from bpserve.service.jobs.recovery import Recovery
 from bpserve.service.jobs.runner import Runner
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
+from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import (
-    APPLICATION,
-    QUEUE,
-    WORKFLOW,
-    WORKFLOW_VERSION,
-    JobStore,
-    Turn,
-)
+from bpserve.service.store.jobs import JobStore
 
-_POLL_SECONDS = 0.025
+_TICK_SECONDS = 0.01
+_LOOK_SECONDS = 0.25
 _SWEEP_SECONDS = 1.0
 
 
@@ -36,48 +30,33 @@ def main(parent: int) -> None:
     database.migrate()
     jobs = JobStore(database)
     recovery = Recovery(settings, jobs)
-    turns: set[Turn] = set()
-
-    @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=1)
-    def train(job_id: str, number: int) -> None:
-        run(job_id, number)
-
-    @DBOS.step()
-    def run(job_id: str, number: int) -> None:
-        turns.add(turn := Turn(job_id, number))
-        try:
-            Runner(turn, settings, database, jobs).run()
-        finally:
-            turns.discard(turn)
-
-    # Registered before launch: DBOS would take up to a second to notice it afterwards.
-    jobs.queue.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
-    DBOS(
-        config={
-            "name": APPLICATION,
-            "system_database_engine": database.engine,
-            "application_version": WORKFLOW_VERSION,
-            "executor_id": recovery.executor_id,
-            "serializer": DBOSPortableJSONSerializer(),
-            "log_level": "WARNING",
-        }
-    )
+    doorbell = Stamp(settings, "jobs")
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    queue = Queue(
+        database, recovery.executor_id, lambda turn: Runner(turn, settings, database, jobs).run()
+    )
     gc.freeze()
     gc.set_threshold(100_000)  # parsing makes millions of objects, none of them in a cycle
-    DBOS.launch()
     logs.log("trainer ready")
 
-    while not stopping.is_set() and os.getppid() == parent:
+    rung, next_look, next_sweep = b"", 0.0, 0.0
+    while not stopping.wait(_TICK_SECONDS) and os.getppid() == parent:
+        now = time.monotonic()
         try:
-            recovery.sweep()
-            jobs.expire(time.time() - settings.job_retention_seconds)
+            if now >= next_sweep:
+                next_sweep = now + _SWEEP_SECONDS
+                recovery.sweep(queue)
+                jobs.expire(time.time() - settings.job_retention_seconds, queue.forget)
+            if now >= next_look or doorbell.read() != rung:
+                rung, next_look = doorbell.read(), now + _LOOK_SECONDS
+                queue.offer(waiting := jobs.waiting())
+                if waiting:
+                    next_look = now + (_LOOK_SECONDS / 5 if queue.running else _TICK_SECONDS)
         except DATABASE_FAULTS:
             recovery.forget()
-        stopping.wait(_SWEEP_SECONDS)
     with contextlib.suppress(*DATABASE_FAULTS):
-        for turn in list(turns):
+        for turn in list(queue.running):
             jobs.requeue(turn, crashed=False)
 
 

@@ -1,6 +1,5 @@
 """Each web worker's cache of loaded versions, and how it learns that an alias has moved."""
 
-import mmap
 import os
 import threading
 import time
@@ -11,14 +10,15 @@ from bpserve.models import bundle
 from bpserve.models.errors import InputError
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
+from bpserve.service.options import LIVE
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
+from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
 from bpserve.service.store.registry import Registry
 
 _POLL_SECONDS = 0.25
 _SILENCE_SECONDS = 2.0
-_STAMP_BYTES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +30,9 @@ class Loaded:
 
 
 class Catalog:
-    """An alias is looked up again when the stamp, a few bytes that this machine's workers share,
-    has changed. A worker changes it before it acknowledges a change, so its siblings see that at
-    once, and when it polls a change made on another machine."""
+    """An alias is looked up again when this machine's stamp has changed. A worker changes it before
+    it acknowledges a change, so that its siblings see that at once, and when it polls a change
+    made on another machine."""
 
     def __init__(self, settings: Settings, database: Database, registry: Registry) -> None:
         self._settings, self._database, self._registry = settings, database, registry
@@ -42,14 +42,10 @@ class Catalog:
         self._revision = -1
         self._heard = time.monotonic()
         self._poller_pid = 0
-        with (settings.folder("run") / "stamp").open("a+b") as file:
-            if file.tell() < _STAMP_BYTES:
-                file.write(bytes(_STAMP_BYTES))
-                file.flush()
-            self._stamp = mmap.mmap(file.fileno(), _STAMP_BYTES)
+        self._stamp = Stamp(settings, "models")
 
     def get(self, name: str, reference: int | str) -> Loaded:
-        stamp = self._stamp[:]
+        stamp = self._stamp.read()
         known_at, number = self._pointers.get((name, reference), (b"", 0))
         cached = self._loaded.get((name, number))
         if cached and (known_at == stamp or time.monotonic() - self._heard > _SILENCE_SECONDS):
@@ -72,12 +68,16 @@ class Catalog:
         self._pointers[name, reference] = stamp, loaded.number
         return loaded
 
+    def last_seen(self, name: str) -> Loaded | None:
+        """The version that was live when this worker last looked, which may be out of date."""
+        return self._loaded.get((name, self._pointers.get((name, LIVE), (b"", 0))[1]))
+
     def sync(self) -> None:
         """Tell this machine's workers about any change that the database holds."""
         revision = self._database.counters().revision
         self._heard = time.monotonic()
         if revision != self._revision:
-            self._stamp[:] = os.urandom(_STAMP_BYTES)
+            self._stamp.change()
             self._revision = revision
 
     def _load(self, name: str, number: int) -> Loaded:

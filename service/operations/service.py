@@ -10,6 +10,7 @@ from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
+from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import ACTIVE, Job, JobStore
 from bpserve.service.store.registry import Promote, Registry, Version
@@ -26,13 +27,16 @@ class Service:
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
         self.catalog = Catalog(settings, self.database, self.registry)
+        self._doorbell = Stamp(settings, "jobs")
         self.stopping = threading.Event()
         self.database.engine.dispose()  # connections must not be inherited through a fork
 
     def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
         request = training_request(upload)
         model = None if request is None else request.model
-        return self.jobs.submit(upload, model, idempotency_key, self.settings.max_queued_jobs)
+        job_id = self.jobs.submit(upload, model, idempotency_key, self.settings.max_queued_jobs)
+        self._doorbell.change()
+        return job_id
 
     def job(self, job_id: str, wait: float = 0) -> Job:
         """The job, once it has ended or `wait` seconds have passed."""

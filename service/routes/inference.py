@@ -2,9 +2,10 @@
 
 from importlib.metadata import version as package_version
 from typing import Any, NotRequired
+from wsgiref.types import WSGIEnvironment
 
 import msgspec
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
@@ -12,17 +13,18 @@ from bpserve.models.fields import Field
 from bpserve.models.model import Model
 from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
 from bpserve.service.operations.predicting import Outcome, predict
+from bpserve.service.operations.service import Service
 from bpserve.service.options import LIVE, PredictRequest
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_bytes
+from bpserve.service.web.direct import Reply, direct
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, with_warnings
+from bpserve.service.web.replies import current_service, json_reply
 
 blueprint = Blueprint("inference", __name__, url_prefix="/v2")
 
 _MODEL = "/models/<name:name>"
 _VERSION = f"{_MODEL}/versions/<version:version>"
-_HEADER_LENGTH = "Inference-Header-Content-Length"
 _PLAIN = PredictRequest()
 
 
@@ -133,20 +135,20 @@ def _outputs(model: Model, rows: int) -> dict[str, Tensor]:
 @documented(
     {200: Outputs}, body=Inputs, error=InferenceError, other_media=("application/octet-stream",)
 )
-def infer(name: str, version: int | str = LIVE) -> Response:
+@direct
+def infer(
+    service: Service, environ: WSGIEnvironment, name: str, version: int | str = LIVE
+) -> Reply:
     """Classify tensors: one input for each field, or one `[N, F]` in the order of `fields`."""
-    service = current_service()
     loaded = service.catalog.get(name, version)
-    body, header_length = (
-        receive_bytes(request, service.settings),
-        request.headers.get(_HEADER_LENGTH),
-    )
+    body = receive_bytes(environ, service.settings)
+    header_length = environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
     asked, table = read_request(body, header_length, loaded.model.schema, service.limits)
     outcome = predict(loaded, table, _PLAIN, service.limits)
-    return with_warnings(_reply(outcome, asked), outcome.findings.warnings)
+    return _reply(outcome, asked).with_warnings(outcome.findings.warnings)
 
 
-def _reply(outcome: Outcome, asked: InferenceRequest) -> Response:
+def _reply(outcome: Outcome, asked: InferenceRequest) -> Reply:
     loaded = outcome.version
     available = _outputs(loaded.model, len(outcome.classes))
     all_binary = (asked.parameters or {}).get("binary_data_output", False)
@@ -174,9 +176,9 @@ def _reply(outcome: Outcome, asked: InferenceRequest) -> Response:
     reply = Outputs(model_name=loaded.name, model_version=str(loaded.number), outputs=outputs)
     if asked.id is not None:
         reply["id"] = asked.id
-    if not blobs:
-        return json_reply(reply)
     header = msgspec.json.encode(reply)
-    response = Response(b"".join([header, *blobs]), content_type="application/octet-stream")
-    response.headers[_HEADER_LENGTH] = str(len(header))
-    return response
+    if not blobs:
+        return Reply.of(header)
+    binary = Reply.of(b"".join([header, *blobs]), "application/octet-stream")
+    binary.headers.append(("Inference-Header-Content-Length", str(len(header))))
+    return binary

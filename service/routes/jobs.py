@@ -32,7 +32,7 @@ def train() -> Response:
     Answers 201 with the version, or 202 with the job if that takes longer than `wait`.
     """
     service = current_service()
-    upload = receive_upload(request, service.settings)
+    upload = receive_upload(request.environ, service.settings)
     with upload.file:
         options = upload.source.options
         wait = validate(WaitQuery, {"wait": options.pop("wait", WaitQuery.wait)}).wait

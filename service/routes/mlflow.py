@@ -1,8 +1,10 @@
 """MLflow's scoring protocol."""
 
 from typing import Any
+from wsgiref.types import WSGIEnvironment
 
-from flask import Blueprint, Response, request
+import msgspec
+from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
@@ -15,11 +17,13 @@ from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.positional import by_position, table_of_columns
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.predicting import predict
+from bpserve.service.operations.service import Service
 from bpserve.service.options import PredictRequest, ScoringQuery, validate
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_upload
+from bpserve.service.web.direct import Reply, direct
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, with_warnings
+from bpserve.service.web.replies import json_reply
 
 blueprint = Blueprint("mlflow", __name__)
 
@@ -65,10 +69,10 @@ def ping() -> Response:
 
 @blueprint.post("/invocations")
 @documented({200: Labels}, body=Scoring, query=ScoringQuery, error=MlflowError)
-def invocations() -> Response:
+@direct
+def invocations(service: Service, environ: WSGIEnvironment) -> Reply:
     """Classify records sent in one of MLflow's formats, or as CSV."""
-    service = current_service()
-    upload = receive_upload(request, service.settings)
+    upload = receive_upload(environ, service.settings)
     options = validate(ScoringQuery, upload.source.options)
     version = service.catalog.get(options.model, options.version)
     model = version.model
@@ -79,9 +83,8 @@ def invocations() -> Response:
         parsed = Body(upload.source, upload.read()).table(options, lambda: expected, service.limits)
     with parsed:
         outcome = predict(version, parsed.table, _PLAIN, service.limits)
-    return with_warnings(
-        json_reply(Labels(predictions=outcome.labels())), outcome.findings.warnings
-    )
+    reply = Reply.of(msgspec.json.encode(Labels(predictions=outcome.labels())))
+    return reply.with_warnings(outcome.findings.warnings)
 
 
 def _table(document: Any, schema: Schema, limits: Limits) -> Table:

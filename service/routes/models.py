@@ -91,7 +91,7 @@ def delete_version(name: str, version: int | str) -> Response:
 def set_alias(name: str, alias: str) -> Response:
     """Point an alias at a version: promote, or roll back."""
     service = current_service()
-    given = parse_json(receive_bytes(request, service.settings))
+    given = parse_json(receive_bytes(request.environ, service.settings))
     if not isinstance(given, dict):
         raise InputError("invalid_option", 'Send an object such as {"version": 2}.')
     number = service.set_alias(name, alias, validate(AliasRequest, given).version)
@@ -112,7 +112,7 @@ def evaluate_version(name: str, version: int | str) -> Response:
     """Measure drift on new records, and accuracy where they have labels."""
     service = current_service()
     loaded = service.catalog.get(name, version)
-    upload = receive_upload(request, service.settings)
+    upload = receive_upload(request.environ, service.settings)
     body = Body(upload.source, upload.read())
     expected = Expected.for_schema(loaded.model.schema, loaded.model.target)
     parsed = body.table(validate(FileOptions, body.options), lambda: expected, service.limits)
@@ -160,9 +160,9 @@ def import_version(name: str) -> Response:
     """Store an exported bundle as a new version."""
     service, promote = current_service(), query(ImportQuery).promote
     if request.mimetype == "multipart/form-data":
-        packed = receive_upload(request, service.settings).read()
+        packed = receive_upload(request.environ, service.settings).read()
     else:
-        packed = receive_bytes(request, service.settings)
+        packed = receive_bytes(request.environ, service.settings)
     version = service.import_bundle(name, packed, promote)
     response = json_reply(version, 201)
     response.location = url_for("models.get_version", name=name, version=version["version"])

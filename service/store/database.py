@@ -10,12 +10,9 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from dbos import DBOS
 
 from bpserve.service.settings import Settings
-from bpserve.service.store.tables import counters
+from bpserve.service.store.tables import REVISION, counters
 
 _MIGRATION_LOCK = int.from_bytes(b"bpserve")
 _SQLITE_PRAGMAS = (
@@ -44,6 +41,7 @@ class Database:
             if url.get_backend_name() not in ("postgres", "postgresql"):
                 raise sa.exc.ArgumentError("the URL must start with postgresql:// or sqlite://")
             url = url.set(drivername="postgresql+psycopg")
+        self.url = f"sqlite:///{url.database}" if self.is_sqlite else url.render_as_string(False)
         self.engine = sa.create_engine(
             url,
             connect_args={} if self.is_sqlite else _POSTGRES_CONNECTION,
@@ -82,23 +80,26 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
+        with self.engine.connect() as connection:
+            revision = sa.text("SELECT version_num FROM alembic_version")
+            is_migrated = sa.inspect(connection).has_table("alembic_version")
+            if is_migrated and connection.scalar(revision) == REVISION:
+                return  # without importing Alembic, which would add a third to the start-up time
+        from alembic import command
+        from alembic.config import Config
+
         config = Config()
         folder = Path(__file__).parent / "migrations"
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
-        with self._migration_lock():
-            with self.engine.begin() as connection:
-                if self.is_sqlite:
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")  # or DDL would commit piecemeal
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-            url = self.engine.url
-            DBOS.migrate(
-                f"sqlite:///{url.database}" if self.is_sqlite else url.render_as_string(False)
-            )
+        with self.migration_lock(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")  # or DDL would commit piecemeal
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
 
     @contextlib.contextmanager
-    def _migration_lock(self) -> Iterator[None]:
+    def migration_lock(self) -> Iterator[None]:
         if self.is_sqlite:
             with (self._settings.folder("run") / "migration.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,15 +1,14 @@
-"""Job records, their uploads, and their place in the DBOS queue, changed in one transaction."""
+"""Job records and their uploads."""
 
 import hashlib
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
-from dbos import DBOSClient, DBOSPortableJSONSerializer
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
@@ -21,11 +20,6 @@ from bpserve.service.settings import MIB
 from bpserve.service.store.database import Database, iso_time, next_tick
 from bpserve.service.store.registry import Promote, Version, add_version
 from bpserve.service.store.tables import counters, jobs, uploads
-
-APPLICATION = "bpserve"
-QUEUE = WORKFLOW = "train"
-WORKFLOW_VERSION = "1"
-"""Pinned, so that a job queued before an upgrade is picked up after it."""
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE = ("queued", "running")
@@ -64,13 +58,6 @@ class Turn(msgspec.Struct, frozen=True):
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.queue = DBOSClient(
-            system_database_engine=database.engine,
-            serializer=DBOSPortableJSONSerializer(),
-            application_name=APPLICATION,
-            retry_connection_errors=False,
-            lazy=True,
-        )
 
     def submit(self, upload: Upload, model: str | None, key: str | None, most_queued: int) -> str:
         """Queue a job and return its id, or the id of the job that already has this key."""
@@ -92,22 +79,8 @@ class JobStore:
             start = {"turn": 0, "crashes": 0, "beats": 0, "created_at": time.time()}
             source = msgspec.to_builtins(upload.source)
             connection.execute(sa.insert(jobs), {**job, **request, **start, "source": source})
-            self._enqueue(connection, Turn(job_id, 0))
             connection.commit()
         return job_id
-
-    def _enqueue(self, connection: sa.Connection, turn: Turn) -> None:
-        self.queue.enqueue_in_transaction(
-            connection,
-            {
-                "workflow_name": WORKFLOW,
-                "queue_name": QUEUE,
-                "workflow_id": turn.workflow_id,
-                "app_version": WORKFLOW_VERSION,
-            },
-            turn.job,
-            turn.number,
-        )
 
     def get(self, job_id: str) -> Job:
         with self._database.engine.connect() as connection:
@@ -131,6 +104,11 @@ class JobStore:
         columns = jobs.c.id, jobs.c.status, jobs.c.turn, jobs.c.beats, jobs.c.crashes
         with self._database.engine.connect() as connection:
             return connection.execute(sa.select(*columns).where(jobs.c.status.in_(ACTIVE))).all()
+
+    def waiting(self) -> list[Turn]:
+        query = sa.select(jobs.c.id, jobs.c.turn).filter_by(status="queued").order_by(jobs.c.tick)
+        with self._database.engine.connect() as connection:
+            return [Turn(*row) for row in connection.execute(query)]
 
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
@@ -180,21 +158,21 @@ class JobStore:
 
     def requeue(self, turn: Turn, crashed: bool) -> None:
         """End this turn, and queue the next for whichever trainer is free."""
-        following = Turn(turn.job, turn.number + 1)
-        update = sa.update(jobs).where(turn.is_current())
-        crashes = jobs.c.crashes + int(crashed)
+        changes = {
+            "status": "queued",
+            "turn": turn.number + 1,
+            "crashes": jobs.c.crashes + int(crashed),
+        }
         with self._database.writing() as (connection, _):
-            changes = {"status": "queued", "turn": following.number, "crashes": crashes}
-            if connection.execute(update.values(changes)).rowcount:
-                self._enqueue(connection, following)
+            connection.execute(sa.update(jobs).where(turn.is_current()).values(changes))
 
-    def expire(self, before: float) -> None:
+    def expire(self, before: float, forget: Callable[[list[Turn]], None]) -> None:
         query = sa.select(jobs.c.id, jobs.c.turn).where(jobs.c.finished_at < before).limit(200)
         with self._database.engine.connect() as connection:
             old = connection.execute(query).all()
         if old:
             turns = [Turn(job, number) for job, last in old for number in range(last + 1)]
-            self.queue.delete_workflows([turn.workflow_id for turn in turns])
+            forget(turns)
             with self._database.writing() as (connection, _):
                 connection.execute(sa.delete(jobs).where(jobs.c.id.in_([row.id for row in old])))
 

@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+REVISION = "0001"
+"""The latest migration."""
+
 metadata = sa.MetaData()
 
 # One row. Every writer updates it first, which puts writers in one order on either database.

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from itertools import repeat
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -20,13 +20,36 @@ Kept = dict[str, Sequence[Any]]
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
+class _Plain(msgspec.Struct, gc=False):
+    label: Any
+    probabilities: Any
+
+
+@lru_cache(maxsize=256)
+def _shares_type(names: tuple[str, ...]) -> type | None:
+    """A struct is made and written in a third of a dict's time, but cannot have every key."""
+    keys = {f"class{index}": name for index, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Shares", list(keys), rename=keys, gc=False)
+    except ValueError:
+        return None
+
+
 def as_json(outcome: Outcome, kept: Kept) -> bytes:
     model = outcome.version.model
-    by_class = map(dict, map(zip, repeat(model.class_names), outcome.probabilities.tolist()))
-    predictions: list[dict[str, Any]] = [
-        {"label": label, "probabilities": probabilities}
-        for label, probabilities in zip(outcome.labels(), by_class, strict=True)
-    ]
+    labels, names = outcome.labels(), model.class_names
+    is_plain = (
+        not (kept or outcome.findings.errors or outcome.explanation) and outcome.fired is None
+    )
+    shares = _shares_type(tuple(names)) if is_plain and len(labels) > 8 else None
+    predictions: list[Any]
+    if shares is not None:
+        predictions = list(map(_Plain, labels, map(shares, *outcome.probabilities.T.tolist())))
+    else:
+        predictions = [
+            {"label": label, "probabilities": dict(zip(names, row, strict=True))}
+            for label, row in zip(labels, outcome.probabilities.tolist(), strict=True)
+        ]
     reply = {
         "model": outcome.version.name,
         "version": outcome.version.number,
@@ -36,8 +59,8 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
     if (explanation := outcome.explanation) is not None:
         reply["baseline"] = BASELINE
         for row, prediction in enumerate(predictions):
-            shares = zip(explanation.fields, explanation.contributions[row].tolist(), strict=True)
-            prediction["contributions"] = dict(shares)
+            parts = zip(explanation.fields, explanation.contributions[row].tolist(), strict=True)
+            prediction["contributions"] = dict(parts)
             prediction["score"] = float(explanation.scores[row])
             prediction["baseline_score"] = float(explanation.baseline_scores[row])
     if outcome.fired is not None and model.rules is not None:

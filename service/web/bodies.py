@@ -7,12 +7,12 @@ import zlib
 from functools import lru_cache
 from pathlib import PurePath
 from typing import IO, Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs, parse_qsl
 from wsgiref.types import WSGIEnvironment
 
-from flask import Request
 from werkzeug.formparser import MultiPartParser
 from werkzeug.http import parse_options_header
+from werkzeug.wsgi import get_input_stream
 
 from bpserve.models.errors import InputError, quote
 from bpserve.service.blocking import leave_the_loop
@@ -108,9 +108,8 @@ def _unzipped(file: IO[bytes], size: int, limit: int, settings: Settings) -> tup
         ) from None
 
 
-def receive(request: Request, settings: Settings) -> tuple[IO[bytes], int]:
+def receive(environ: WSGIEnvironment, settings: Settings) -> tuple[IO[bytes], int]:
     """The decompressed body and its size."""
-    environ = request.environ
     limit = body_limit(environ, settings)
     encoding = environ.get("HTTP_CONTENT_ENCODING", "gzip")
     if encoding.lower() not in ("gzip", "x-gzip", "identity"):
@@ -118,24 +117,23 @@ def receive(request: Request, settings: Settings) -> tuple[IO[bytes], int]:
     if BODY_RECEIVED in environ:
         return _unzipped(environ["wsgi.input"], environ[BODY_RECEIVED], limit, settings)
     # Counted here because Werkzeug's own limit cuts a chunked body short without an error.
-    return _unzipped(*_copy(request.stream, limit, settings), limit, settings)
+    return _unzipped(*_copy(get_input_stream(environ), limit, settings), limit, settings)
 
 
-def receive_bytes(request: Request, settings: Settings) -> bytes:
-    return receive(request, settings)[0].read()
+def receive_bytes(environ: WSGIEnvironment, settings: Settings) -> bytes:
+    return receive(environ, settings)[0].read()
 
 
-def receive_form(request: Request, settings: Settings) -> dict[str, str]:
-    return dict(parse_qsl(receive_bytes(request, settings).decode(errors="replace"), True))
+def receive_form(environ: WSGIEnvironment, settings: Settings) -> dict[str, str]:
+    return dict(parse_qsl(receive_bytes(environ, settings).decode(errors="replace"), True))
 
 
-def query_options(request: Request) -> dict[str, Any]:
+def query_options(environ: WSGIEnvironment) -> dict[str, Any]:
     """The query string, with `params.epochs=5` as {"params": {"epochs": "5"}}."""
     options: dict[str, Any] = {}
-    if request.query_string:
-        if not request.query_string.isascii():
-            raise InputError("malformed_body", "Percent-encode the query string.")
-        for key, values in request.args.lists():
+    if query := environ.get("QUERY_STRING"):
+        text = query.encode("latin-1").decode(errors="replace")
+        for key, values in parse_qs(text, keep_blank_values=True).items():
             add_option(options, key, ",".join(values))
     return options
 
@@ -158,15 +156,15 @@ def add_option(options: dict[str, Any], key: str, text: str) -> None:
         options[group] = {inner: value}
 
 
-def receive_upload(request: Request, settings: Settings) -> Upload:
-    options = query_options(request)
-    file, size = receive(request, settings)
-    media_type, parameters = _content_type(request.environ.get("CONTENT_TYPE", ""))
+def receive_upload(environ: WSGIEnvironment, settings: Settings) -> Upload:
+    options = query_options(environ)
+    file, size = receive(environ, settings)
+    media_type, parameters = _content_type(environ.get("CONTENT_TYPE", ""))
     media_type = media_type.lower()
     if media_type == "multipart/form-data":
         leave_the_loop()
         with file:
-            return _from_parts(file, parameters.get("boundary", ""), options, request, settings)
+            return _from_parts(file, parameters.get("boundary", ""), options, environ, settings)
     if media_type in _VAGUE_TYPES:
         kind = _format_by_content(file)
     elif media_type in _FORMATS or media_type.endswith("+json"):
@@ -184,7 +182,11 @@ def _with_charset(options: dict[str, Any], parameters: dict[str, str]) -> dict[s
 
 
 def _from_parts(
-    body: IO[bytes], boundary: str, options: dict[str, Any], request: Request, settings: Settings
+    body: IO[bytes],
+    boundary: str,
+    options: dict[str, Any],
+    environ: WSGIEnvironment,
+    settings: Settings,
 ) -> Upload:
     parser = MultiPartParser(
         lambda *_, **__: _spool(settings), max_form_memory_size=4 * MIB, max_form_parts=100
@@ -207,7 +209,7 @@ def _from_parts(
     part = files["file"]
     size = part.stream.seek(0, 2)
     part.stream.seek(0)
-    file, size = _unzipped(part.stream, size, body_limit(request.environ, settings), settings)
+    file, size = _unzipped(part.stream, size, body_limit(environ, settings), settings)
     extension = PurePath((part.filename or "").lower().removesuffix(".gz")).suffix
     kind = _EXTENSIONS.get(extension) or MEDIA_TYPES.get(part.mimetype) or _format_by_content(file)
     return Upload(Source(kind, _with_charset(options | given, part.mimetype_params)), file, size)

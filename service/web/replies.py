@@ -1,12 +1,10 @@
 """What routes share: the service, checked query options, and JSON replies."""
 
-import json
 from typing import TypeVar
 
 import msgspec
 from flask import Response, current_app, request
 
-from bpserve.models.errors import Notice
 from bpserve.service.operations.service import Service
 from bpserve.service.options import validate
 from bpserve.service.problems import Problem
@@ -21,7 +19,7 @@ def current_service() -> Service:
 
 
 def query(kind: type[Query]) -> Query:
-    return validate(kind, query_options(request))
+    return validate(kind, query_options(request.environ))
 
 
 def json_reply(document: object, status: int = 200) -> Response:
@@ -36,14 +34,4 @@ def problem_reply(problem: Problem) -> Response:
 def no_content() -> Response:
     response = Response(status=204)
     del response.headers["Content-Type"]
-    return response
-
-
-def with_warnings(response: Response, warnings: list[Notice]) -> Response:
-    """For a reply whose body has no place for warnings: as many as fit a header, in ASCII JSON."""
-    warnings = warnings[:10]
-    while warnings and len(json.dumps(warnings)) > 3000:
-        warnings.pop()
-    if warnings:
-        response.headers["X-Warnings"] = json.dumps(warnings)
     return response

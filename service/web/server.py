@@ -76,8 +76,11 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
         app = create_app(self._settings)
         self.service = app.extensions["bpserve"]
+        # Freeing one large block teaches glibc to keep such memory. Otherwise each large request
+        # maps its buffers anew, and page faults take a third of its time.
+        bytes(30 << 20)
         gc.freeze()  # the collector then leaves alone the pages that workers share
-        gc.set_threshold(50_000)
+        gc.set_threshold(3_000)
         sys.setswitchinterval(0.001)  # a busy thread hands the loop its turn sooner
         return Bridge(app, self._settings)
 
