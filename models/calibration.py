@@ -22,4 +22,4 @@ def fit_sharpness(scores: Floats, labels: Ints, row_weights: Floats | None) -> t
         if abs(sharpness - previous) < 0.02 * previous:
             break
     likelihood = softmax(sharpness * margins)[np.arange(len(labels)), labels]
-    return float(sharpness), float(-weights @ np.log(likelihood + 1e-15) / len(labels))
+    return float(sharpness), float(-weights @ np.log(likelihood.clip(1e-15)) / len(labels))

@@ -33,6 +33,8 @@ class Dataset:
 def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findings) -> Dataset:
     if not table.rows:
         raise InputError("no_records", "There are no records to train on.")
+    table.reject_strays(findings)
+    findings.raise_errors()
     table = table.flattened(limits)
     columns = _merge_spellings(table.columns) if table.ragged else dict(table.columns)
     options = _respell(options, columns)

@@ -32,6 +32,9 @@ class InputError(Exception):
         self.message = message
         self.errors = list(errors)
 
+    def __str__(self) -> str:
+        return self.message
+
 
 @dataclass(slots=True)
 class Findings:

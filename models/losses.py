@@ -12,12 +12,13 @@ from bpserve.models.network import Output
 def cross_entropy(sums: Floats, labels: Ints, row_weights: Floats | None) -> float:
     """The summed log loss of a softmax."""
     sums -= np.maximum.reduce(sums)
-    np.exp(sums, out=sums)
-    sums /= np.add.reduce(sums)
     hit = labels == np.arange(len(sums))[:, None]
-    losses = np.log(np.add.reduce(sums * hit) + 1e-30)
+    own = np.add.reduce(sums * hit)
+    np.exp(sums, out=sums)
+    totals = np.add.reduce(sums)
+    sums /= totals
     sums -= hit
-    return -_weigh(sums, losses, row_weights)
+    return _weigh(sums, np.log(totals) - own, row_weights)
 
 
 def squared_error(sums: Floats, labels: Ints, row_weights: Floats | None) -> float:

@@ -53,6 +53,8 @@ class Member:
         self.stopped_because: str | None = None
         self.loss = math.nan
         """The mean training loss over the latest `advance`."""
+        self.totals = 0.0, 0
+        """The loss summed over all steps so far, and the rows in them."""
         self._optimiser = new_optimiser(plan.optimiser, backprop, plan.momentum)
         self._penalties = Penalties(plan, backprop, examples, len(rows))
         self._is_plain = plan.optimiser == "descent"
@@ -77,7 +79,8 @@ class Member:
 
     def advance(self, share: float, pulse: Callable[[], None]) -> None:
         """Train up to this share of the plan's steps, or until a stop rule is met."""
-        backprop, loss, seen = self.backprop, 0.0, 0
+        backprop = self.backprop
+        loss, seen = loss_before, seen_before = self.totals
         until = math.ceil(share * self.total_steps)
         with np.errstate(all="ignore"):
             while self.steps < until and self.stopped_because is None:
@@ -95,6 +98,7 @@ class Member:
                     self._end_epoch()
                 if not math.isfinite(loss):
                     break
+                self.totals = loss, seen
                 pulse()
         if not (math.isfinite(loss) and np.abs(backprop.weights).max() < 1e6):
             raise InputError(
@@ -102,8 +106,8 @@ class Member:
                 f"Training diverged in epoch {math.ceil(self.epochs)}: the weights grew without "
                 f"bound. Lower learning_rate (it was {self.plan.learning_rate:g}).",
             )
-        if seen:
-            self.loss = loss / seen
+        if seen > seen_before:
+            self.loss = (loss - loss_before) / (seen - seen_before)
 
     def _draw_batches(self) -> Iterator[tuple[Floats, Ints, Floats | None]]:
         examples, size = self.examples, self.batch_size

@@ -38,30 +38,36 @@ class Adam:
     the moments are plain decayed sums, and their constants are folded into the rate."""
 
     _SECOND_DECAY = 0.95
+    _FLOOR = 1e-11  # stands in for epsilon
+    _BLOCK = 32_768  # weights that stay in the cache through all the passes
 
     def __init__(self, weights: Floats, momentum: float) -> None:
         self.momentum = momentum
         self.first = np.zeros_like(weights)
-        self.second = np.zeros_like(weights)
+        self.second = np.full_like(weights, self._FLOOR)
+        parts = [slice(at, at + self._BLOCK) for at in range(0, weights.size, self._BLOCK)]
+        self._blocks = [(part, self.first[part], self.second[part]) for part in parts]
         self.steps = 0
 
     def step(self, weights: Floats, gradient: Floats, rate: float) -> None:
         self.steps += 1
         if self.steps % _FLUSH_STEPS == 0:
             self.first *= np.abs(self.first) > 1e-20
-            self.second += 1e-30
+            self.second += self._FLOOR
         first_total = (1 - self.momentum**self.steps) / (1 - self.momentum)
         second_total = (1 - self._SECOND_DECAY**self.steps) / (1 - self._SECOND_DECAY)
-        self.first *= self.momentum
-        self.first += gradient
-        np.square(gradient, out=gradient)
-        self.second *= self._SECOND_DECAY
-        self.second += gradient
-        np.sqrt(self.second, out=gradient)
-        gradient += 1e-6
-        np.divide(self.first, gradient, out=gradient)
-        gradient *= rate * math.sqrt(second_total) / first_total
-        weights -= gradient
+        size = rate * math.sqrt(second_total) / first_total
+        for part, first, second in self._blocks:
+            change = gradient[part]
+            first *= self.momentum
+            first += change
+            np.square(change, out=change)
+            second *= self._SECOND_DECAY
+            second += change
+            np.sqrt(second, out=change)
+            np.divide(first, change, out=change)
+            change *= size
+            weights[part] -= change
 
 
 class Muon:

@@ -1,5 +1,6 @@
 """Removing links, hidden units and inputs for as long as held-out accuracy holds."""
 
+import bisect
 import math
 from dataclasses import dataclass, replace
 
@@ -40,7 +41,8 @@ def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
     count = min(math.ceil(_ENOUGH_HELD_OUT_ROWS / max(len(trained.held_out[0]), 1)), _MOST_MEMBERS)
     current = replace(trained, networks=trained.networks[:count], held_out=trained.held_out[:count])
     sample = workshop.rng.permutation(len(examples.labels))[:_SAMPLE_ROWS]
-    spread = examples.inputs(sample)[:, 1:].std(axis=0)
+    inputs = examples.inputs(sample)[:, 1:]
+    spread = inputs.std(axis=0)
     links = current.networks[0].links
     goal = int(_GOAL * links)
     rounds = [_judge(workshop, current)]
@@ -60,7 +62,7 @@ def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
             retraining, networks, current.held_out, f"pruning: {links} links"
         )
 
-    chosen = _choose(rounds, goal).fit
+    chosen = _drop_fields(workshop, _choose(rounds, goal), inputs.mean(axis=0), spread)
     losses = [
         fit_sharpness(
             held_out_scores([network], [sample], examples), examples.labels[sample], None
@@ -145,6 +147,32 @@ def _choose(rounds: list[_Round], goal: int) -> _Round:
         least_loss = min(one.loss for one in close)
         return [one for one in close if one.loss <= 1.02 * least_loss][-1]
     return [one for one in pruned if one.accuracy >= floor][-1]
+
+
+def _drop_fields(workshop: Workshop, chosen: _Round, mean: Floats, spread: Floats) -> Fit:
+    """Remove as many of the weakest fields as make no difference on the held-out rows."""
+    owners, networks = workshop.examples.owners, chosen.fit.networks
+    strengths = sum(np.abs(network.weights[0][0]).sum(axis=1) for network in networks) * spread
+    weakest = np.argsort(np.bincount(owners, strengths))
+
+    def without(count: int) -> Fit:
+        gone, reduced = np.isin(owners, weakest[:count]), []
+        for network in networks:
+            first, *later = network.weights
+            biases = [network.biases[0] + (mean * gone @ first)[:, None], *network.biases[1:]]
+            blind = replace(network, weights=[first * ~gone[:, None], *later], biases=biases)
+            reduced.append(_cut(blind, blind.size, spread))
+        return replace(chosen.fit, networks=reduced)
+
+    def hurts(count: int) -> bool:
+        result = without(count)
+        if not all(network.links for network in result.networks):
+            return True
+        after = _judge(workshop, result)
+        return after.loss > 1.005 * chosen.loss + 0.001 or after.accuracy < chosen.accuracy - 0.001
+
+    count = bisect.bisect(range(1, len(weakest)), False, key=hurts)
+    return without(count) if count else chosen.fit
 
 
 def _cut(network: Network, links: int, spread: Floats) -> Network:

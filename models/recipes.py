@@ -11,6 +11,7 @@ from bpserve.models.plan import Plan
 
 _FEWEST_STEPS = 200
 _MOST_RAMPS = 1_500
+_FEW_FIELDS = 10
 # Members differ in how smooth they are and how few fields they lean on, so their errors differ.
 _RAMP_PENALTIES = (0.02, 0.1, 0.04, 0.06)
 _FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
@@ -19,16 +20,17 @@ _FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
 @dataclass(frozen=True)
 class Effort:
     members: int
-    width: int
+    widths: tuple[int, int]
+    """For tables under and over 10,000 rows, where a wider layer costs more and adds less."""
     epochs: float
     """For 1,500 rows; larger tables get fewer."""
     checks: int
 
 
 EFFORTS = {
-    "fast": Effort(members=2, width=48, epochs=20, checks=7),
-    "auto": Effort(members=4, width=64, epochs=40, checks=14),
-    "best": Effort(members=16, width=128, epochs=50, checks=14),
+    "fast": Effort(members=2, widths=(64, 48), epochs=26, checks=7),
+    "auto": Effort(members=4, widths=(96, 64), epochs=40, checks=14),
+    "best": Effort(members=16, widths=(128, 128), epochs=50, checks=14),
 }
 
 
@@ -68,7 +70,9 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     vector_inputs = sum(field.length for field in schema.vector_fields)
     # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
     is_rich = vector_inputs * rows >= 2_000_000
-    width = effort.width * (2 if len(data.classes) > 16 or is_rich else 1)
+    width = effort.widths[rows >= 10_000]
+    if len(data.classes) > 16 or is_rich:
+        width = 2 * effort.widths[1]
     batch_size = params.batch_size or min(max(2 ** round(math.log2(3.5 * rows**0.5)), 16), 512)
     epochs = max(effort.epochs * (1500 / rows) ** 0.5, effort.epochs / 16) * (1 + is_rich)
     epochs = max(epochs, _FEWEST_STEPS * effort.epochs / 40 / math.ceil(rows / batch_size))
@@ -95,7 +99,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
         plan = replace(plan, learning_rate=plan.learning_rate / 3, dropout=0.15, weight_decay=0.2)
     plans = [plan] * members
     if optimiser == "muon" and not is_rich:
-        crowding = min(len(schema.used_fields) / 27, 2.25)
+        crowding = min(max(len(schema.used_fields) - _FEW_FIELDS, 0) / 22, 2.25)
         plans = [
             replace(
                 plan,

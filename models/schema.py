@@ -95,6 +95,8 @@ class Schema:
     ) -> Values:
         """Read a table's cells. A bad one goes to `findings` and is read as missing."""
         limits.check("cells", table.rows * self._width, "cells (records times fields)")
+        if table.strays:
+            table.reject_strays(findings)
         columns = self.bind(table, findings, limits)
         rows, first, count = table.rows, len(self.number_fields), len(self.category_fields)
         numbers = read_numbers(self.number_fields, columns[:first], rows, findings)

@@ -1,16 +1,16 @@
 """The one columnar table that every input format becomes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bpserve.models.arrays import Ints
-from bpserve.models.errors import Findings, quote
+from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 
 
@@ -32,6 +32,10 @@ class Coded:
     def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.values))
 
+    def without_unused(self) -> "Coded":
+        used = self.counts() > 0
+        return Coded(list(compress(self.values, used)), (used.cumsum() - 1)[self.codes])
+
 
 Column = tuple[Any, ...] | NDArray[Any] | Coded
 """JSON cells; an array of numbers with NaN for gaps (2-D for a vector field); or coded cells."""
@@ -43,21 +47,16 @@ class Table:
     columns: dict[str, Column]
     ragged: bool = False
     """Whether some cell may be ABSENT. Only tuple columns hold such cells."""
+    strays: tuple[int, ...] = ()
+    """The rows whose record was not an object. They have no cells."""
 
     @classmethod
     def from_records(cls, records: Sequence[Any], limits: Limits) -> "Table":
         """Turn parsed JSON objects into columns. Nested objects stay cells until `flattened`."""
         if not set(map(type, records)) <= {dict}:
-            findings = Findings()
-            findings.reject(
-                None,
-                (
-                    (row, f"a record must be an object of field names, not {quote(record)}.")
-                    for row, record in enumerate(records)
-                    if type(record) is not dict
-                ),
-            )
-            findings.raise_errors()
+            strays = tuple(row for row, record in enumerate(records) if type(record) is not dict)
+            objects = [record if type(record) is dict else {} for record in records]
+            return replace(cls.from_records(objects, limits), strays=strays)
         names = list(records[0]) if records else []
         if all(map(names.__eq__, map(list, records))):
             limits.check("fields", len(names), "fields")
@@ -90,7 +89,10 @@ class Table:
                 columns[key] = fill_absent(columns[key], part) if key in columns else part
             limits.check("fields", len(columns), "fields")
             limits.check("cells", len(columns) * self.rows, "cells (records times fields)")
-        return Table(self.rows, columns, ragged)
+        return Table(self.rows, columns, ragged, self.strays)
+
+    def reject_strays(self, findings: Findings) -> None:
+        findings.reject(None, ((row, "a record must be a JSON object.") for row in self.strays))
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
@@ -101,8 +103,7 @@ def _take(column: Column, rows: Ints) -> Column:
     if isinstance(column, tuple):
         return tuple(map(column.__getitem__, rows.tolist()))
     if isinstance(column, Coded):
-        used, codes = np.unique(column.codes[rows], return_inverse=True)
-        return Coded([column.values[code] for code in used.tolist()], codes)
+        return Coded(column.values, column.codes[rows]).without_unused()
     return column[rows]
 
 

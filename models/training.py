@@ -129,6 +129,7 @@ class _Pulse:
     def __init__(self, members: Sequence[Member], runtime: Runtime, stage: str) -> None:
         self._members, self._report, self._stage = members, runtime.report, stage
         self._due = 0.0
+        self._totals = 0.0, 0
 
     def __call__(self) -> None:
         if time.monotonic() < self._due:
@@ -138,6 +139,8 @@ class _Pulse:
         done = sum(member.steps / member.total_steps for member in members) / len(members)
         epoch = round(done * members[0].plan.epochs, 2)
         progress: Progress = {"stage": self._stage, "done": round(done, 4), "epoch": epoch}
-        if math.isfinite(members[0].loss):
-            progress["loss"] = members[0].loss
+        losses, counts = zip(*(member.totals for member in members), strict=True)
+        (loss_before, rows_before), self._totals = self._totals, (sum(losses), sum(counts))
+        if sum(counts) > rows_before:
+            progress["loss"] = (sum(losses) - loss_before) / (sum(counts) - rows_before)
         self._report(progress)

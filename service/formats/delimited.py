@@ -5,11 +5,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from bpserve.models.cells import NUMBER, loose_name
 from bpserve.models.limits import Limits
 from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
@@ -18,6 +21,7 @@ from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions
 
 _SEPARATORS = "\t;|,"
+_FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 _EXCEL_HINT = re.compile(rb'"?sep=([\t;|,])"?(?=[\r\n])', re.I)
 
 csv.field_size_limit(16 << 20)
@@ -37,7 +41,9 @@ def read_delimited(data: Bytes, options: FileOptions, expected: Expected, limits
     body = sample[header.first_data_row :]
     grid = None
     if len(sample) == SAMPLE_ROWS and len(body[0][1]) == len(header.names):
-        grid = _read_regular(data, separator, body[0][0], len(header.names))
+        plain = _plain_number_columns(header.names, body, options, expected)
+        read = partial(_read_regular, data, separator, body[0][0], len(header.names))
+        grid = read(plain) or (read(set()) if plain else None)
     grid = grid or grid_from_rows(chain(body, rows), len(header.names))
     return to_table(grid, header, options.decimal, separator == ";", expected)
 
@@ -85,20 +91,43 @@ def _refuse_swallowed_rows(cells: list[str], separator: str, line: int) -> None:
             raise unreadable("a quote is not closed, so the rows after it would be lost.", line)
 
 
-def _read_regular(data: Bytes, separator: str, first_line: int, width: int) -> Grid | None:
+def _plain_number_columns(
+    names: list[str], sample: list[Row], options: FileOptions, expected: Expected
+) -> set[int]:
+    """Columns that Arrow can convert as it reads: they hold a fraction such as 1.25, which is no
+    code and no thousands separator. A later cell that does not convert means a second reading."""
+    if options.decimal == "comma":
+        return set()
+    plain = set()
+    for index, name in enumerate(map(loose_name, names)):
+        cells = [row[index] for _, row in sample if index < len(row) and row[index]]
+        is_number = name and name not in expected.text and name not in expected.kept
+        if is_number and all(map(NUMBER.fullmatch, cells)) and any(map(_FRACTION.fullmatch, cells)):
+            plain.add(index)
+    return plain
+
+
+def _read_regular(
+    data: Bytes, separator: str, first_line: int, width: int, numbers: set[int]
+) -> Grid | None:
     """Arrow's reader, for the usual file in which each line is one full row; otherwise None."""
-    if b'"' in data and f'{separator} "'.encode() in data:  # Arrow would keep those quotes
+    has_quotes = b'"' in data
+    if has_quotes and f'{separator} "'.encode() in data:  # Arrow would keep those quotes
         return None
     names = list(map(str, range(width)))
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)),
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=4 << 20, skip_rows=first_line - 1, column_names=names
+                use_threads=True, block_size=4 << 20, skip_rows=first_line - 1, column_names=names
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                column_types={
+                    name: pa.float64() if int(name) in numbers else pa.string() for name in names
+                },
+                null_values=["", "NA"],
+                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:
@@ -106,5 +135,5 @@ def _read_regular(data: Bytes, separator: str, first_line: int, width: int) -> G
     end = len(data)
     while data[end - 1] in b"\r\n":
         end -= 1
-    lines = range(first_line, data.count(b"\n", 0, end) + 2)
+    lines = range(first_line, np.count_nonzero(np.frombuffer(data, np.uint8, end) == 10) + 2)
     return Grid(table.columns, lines) if len(lines) == table.num_rows else None

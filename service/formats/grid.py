@@ -15,7 +15,7 @@ from bpserve.models.errors import quote
 from bpserve.models.table import Column, Table
 from bpserve.service.formats.header import Header, Row, filled_length
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.typed import Decimal, Text, Typist, coded_text
+from bpserve.service.formats.typed import Decimal, Text, Typist, coded_text, is_text
 
 _TOTAL = r"^(?i:(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|总计|合計)):?$"
 
@@ -23,6 +23,7 @@ _TOTAL = r"^(?i:(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|总�
 @dataclass
 class Grid:
     columns: list[Text]
+    """A reader may already have made float64 of a column that is plainly numbers."""
     lines: Sequence[int]
 
 
@@ -52,7 +53,8 @@ def to_table(
     grid: Grid, header: Header, decimal: Decimal | None, semicolons: bool, expected: Expected
 ) -> Parsed:
     for index, column in enumerate(grid.columns):
-        grid.columns[index] = pc.utf8_trim_whitespace(column)
+        if is_text(column):
+            grid.columns[index] = pc.utf8_trim_whitespace(column)
     _drop_empty_rows(grid)
     _refuse_repeated_header(grid, header.names)
     _refuse_unnamed_columns(grid, header.names)
@@ -75,11 +77,16 @@ def to_table(
 
 def _rows_where(grid: Grid, cells: Sequence[str]) -> Any:
     """The indices of the rows that hold just these cells."""
-    rows = np.flatnonzero(pc.equal(grid.columns[0], pa.scalar(cells[0])).to_numpy())
-    for column, cell in zip(grid.columns[1:], cells[1:], strict=True):
+    rows = None
+    for column, cell in zip(grid.columns, cells, strict=True):
+        part = column if rows is None else column.take(rows)
+        if is_text(part):
+            found = np.flatnonzero(pc.equal(part, pa.scalar(cell)).to_numpy())
+        else:
+            found = np.flatnonzero(pc.is_null(part).to_numpy() & (not cell))
+        rows = found if rows is None else rows[found]
         if not len(rows):
             break
-        rows = rows[pc.equal(column.take(rows), pa.scalar(cell)).to_numpy()]
     return rows
 
 
@@ -113,7 +120,7 @@ def _totals_error(line: int) -> Exception:
 
 
 def _refuse_totals_by_name(grid: Grid) -> None:
-    for column in grid.columns[:3]:
+    for column in filter(is_text, grid.columns[:3]):
         is_named = len(column) > 3 and pc.match_substring_regex(column[-1:], _TOTAL)[0].as_py()
         if is_named and len(column.filter(pc.equal(column, column[-1]))) == 1:
             raise _totals_error(grid.lines[-1])

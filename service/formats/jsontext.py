@@ -35,5 +35,4 @@ def read_json_lines(data: Bytes, limits: Limits) -> Parsed:
         if line.strip():
             lines.append(number)
             records.append(parse_json(line, f"Line {number}"))
-    with Parsed(Table(0, {}), lines=lines):
-        return Parsed(Table.from_records(records, limits), lines=lines)
+    return Parsed(Table.from_records(records, limits), lines=lines)

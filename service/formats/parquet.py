@@ -55,7 +55,7 @@ def _column(column: Any) -> Column:
     elif pa.types.is_nested(kind):
         return _lists(column)
     elif pa.types.is_dictionary(kind) and pa.types.is_string(kind.value_type):
-        return coded_text(column.unify_dictionaries())
+        return coded_text(column.unify_dictionaries()).without_unused()
     elif not pa.types.is_boolean(kind):
         column = column.cast(pa.string())  # dates and times become ISO text
     return coded_text(column)

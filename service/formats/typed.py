@@ -39,9 +39,16 @@ _WITH_UNIT = re.compile(
 )
 
 
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type))
+
+
 def coded_text(text: Text) -> Coded:
-    encoded = pc.dictionary_encode(text, null_encoding="encode").combine_chunks()
-    return Coded(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
+    encoded = pc.dictionary_encode(text).combine_chunks()
+    values, codes = encoded.dictionary.to_pylist(), encoded.indices
+    if codes.null_count:
+        values, codes = [*values, None], codes.cast(pa.int32()).fill_null(len(values))
+    return Coded(values, codes.to_numpy())
 
 
 class Typist:
@@ -52,14 +59,20 @@ class Typist:
     def convert(self, texts: dict[str, Text], stay_text: frozenset[str]) -> dict[str, Column]:
         """Empties `texts` on the way, so that both forms are never in memory whole."""
         samples = {
-            name: _sample(text) for name, text in texts.items() if loose_name(name) not in stay_text
+            name: _sample(text)
+            for name, text in texts.items()
+            if is_text(text) and loose_name(name) not in stay_text
         }
         numeric = {name for name, sample in samples.items() if _mostly(_EITHER, sample)}
         in_file = {style for name in numeric for style in _styles_in(samples[name])}
+        if not all(map(is_text, texts.values())):
+            in_file.add("point")
         columns: dict[str, Column] = {}
         for name in list(texts):
             text = texts.pop(name)
-            if name in numeric:
+            if not is_text(text):
+                columns[name] = text.to_numpy()
+            elif name in numeric:
                 columns[name] = self._numbers(name, text, in_file)
             elif name in samples:
                 self._check_units(name, text, samples[name])

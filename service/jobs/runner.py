@@ -105,8 +105,9 @@ class Runner:
         if "loss" in progress and progress["stage"].startswith("training"):
             if self._curve and progress["epoch"] < self._curve[-1][0]:  # a new network has begun
                 self._curve = []
-            if not self._curve or progress["loss"] != self._curve[-1][1]:
-                self._curve = [*self._curve, (progress["epoch"], progress["loss"])]
+            # Points thin out as the run goes on, so that a long one has a few hundred.
+            if not self._curve or progress["epoch"] > 1.03 * self._curve[-1][0]:
+                self._curve = [*self._curve, (progress["epoch"], round(progress["loss"], 6))]
         if self._curve:
             latest["curve"] = self._curve
         self._progress = latest

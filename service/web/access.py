@@ -3,6 +3,7 @@
 import hmac
 import re
 from functools import lru_cache
+from hashlib import sha256
 from urllib.parse import urlsplit
 from wsgiref.types import WSGIEnvironment
 
@@ -54,7 +55,7 @@ def is_key(offered: bytes, key: SecretStr | None) -> bool:
 
 def session_signer(key: SecretStr) -> TimestampSigner:
     """A browser keeps a signed, expiring token, and never the key."""
-    return TimestampSigner(key.get_secret_value(), salt="console", digest_method="sha256")
+    return TimestampSigner(key.get_secret_value(), salt="console", digest_method=sha256)
 
 
 def _has_session(environ: WSGIEnvironment, settings: Settings) -> bool:

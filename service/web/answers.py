@@ -90,7 +90,7 @@ def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
     if with_errors:
         messages = [""] * len(outcome.classes)
         for row, error in _first_errors(outcome).items():
-            messages[row] = _cell(f"{error['field']}: {error['message']}")
+            messages[row] = _cell(f"{error['field'] or 'record'}: {error['message']}")
             for column in columns.values():
                 column[row] = ""
         columns["error"] = messages

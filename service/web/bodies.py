@@ -76,8 +76,13 @@ def too_large(limit: int) -> InputError:
     )
 
 
+class _Spool(tempfile.SpooledTemporaryFile[bytes]):
+    def __del__(self) -> None:
+        self.close()  # it lives as long as its request, like a body held in memory
+
+
 def _spool(settings: Settings) -> IO[bytes]:
-    return tempfile.SpooledTemporaryFile(MIB, dir=str(settings.folder("spool")))
+    return _Spool(MIB, dir=str(settings.folder("spool")))
 
 
 def _copy(stream: Any, limit: int, settings: Settings) -> tuple[IO[bytes], int]:
@@ -101,7 +106,7 @@ def _unzipped(file: IO[bytes], size: int, limit: int, settings: Settings) -> tup
     leave_the_loop()
     try:
         with file:
-            return _copy(gzip.GzipFile(fileobj=file), limit, settings)
+            return _copy(gzip.open(file), limit, settings)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(
             "malformed_body", f"The gzip data is damaged or cut short: {error}"

@@ -25,7 +25,7 @@ _GRACEFUL_SECONDS = 8  # Docker allows ten
 
 def serve(settings: Settings) -> None:
     # Both are read when their libraries load, which is why the app is imported late.
-    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[name] = "1"
     memory = Path("/dev/shm")  # memory-mapped files on a full disk would kill a worker
     scratch = tempfile.mkdtemp(

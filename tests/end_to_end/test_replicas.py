@@ -1,0 +1,84 @@
+"""Several machines that share only PostgreSQL."""
+
+import contextlib
+import socket
+import threading
+
+import sqlalchemy as sa
+
+from tests.support import XOR, eventually, free_port, problem
+
+
+def test_replicas_start_together_and_share_everything(postgres_url, start):
+    first, second = (
+        start(wait=False, database_url=postgres_url, trainers=count) for count in (0, 1)
+    )
+    worker = start(command="worker", database_url=postgres_url)
+    for replica in (first, second):
+        replica.wait_until_ready()
+    eventually(lambda: all("trainer ready" in one.log.read_text() for one in (second, worker)))
+    for job in [first.submit(XOR, model="m", params={"epochs": 2000}) for _ in range(6)]:
+        second.job(job, "succeeded")
+    assert all("job succeeded" in one.log.read_text() for one in (second, worker))
+    assert second.predict("m", XOR)["version"] > 1
+    first.point("m", 1)
+    eventually(lambda: second.predict("m", XOR)["version"] == 1)
+    assert not any('"error"' in one.log.read_text() for one in (first, second, worker))
+
+
+class Cable:
+    """A TCP relay to the database that can be unplugged."""
+
+    def __init__(self, host, port):
+        self.port, self._target, self._sockets = free_port(), (host, port), []
+
+    def plug_in(self):
+        listener = socket.create_server(("127.0.0.1", self.port))
+        self._sockets.append(listener)
+        threading.Thread(target=self._accept, args=[listener], daemon=True).start()
+
+    def unplug(self):
+        while self._sockets:
+            with self._sockets.pop(0) as one, contextlib.suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self, listener):
+        with contextlib.suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(self._target)
+                self._sockets += ends
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
+
+    def _relay(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+
+def test_a_database_outage(postgres_url, start):
+    url = sa.make_url(postgres_url)
+    cable = Cable(url.host, url.port)
+    cable.plug_in()
+    server = start(database_url=url.set(port=cable.port).render_as_string(False))
+    model = server.train(XOR)["model"]
+    server.predict(model, XOR)
+    job = server.submit(XOR, model=model, params={"epochs": 5000})
+    server.job(job, "running")
+
+    cable.unplug()
+    for reply in (
+        server.get("/readyz"),
+        server.get("/models"),
+        server.post("/train", {"records": XOR}),
+    ):
+        problem(reply, 503, "database_unavailable")
+    assert server.predict(model, XOR)["version"] == 1
+    assert server.get("/healthz").ok
+    assert "bpserve_database_up 0" in server.get("/metrics").text
+
+    cable.plug_in()
+    assert server.job(job, "succeeded")["result"]["version"] == 2
+    assert server.train(XOR, model=model)["version"] == server.predict(model, XOR)["version"] == 3
+    server.kill()
+    cable.unplug()

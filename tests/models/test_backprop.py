@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from bpserve.models.backprop import Backprop
+from bpserve.models.network import softmax
+
+
+def random_case(sizes, activation, output):
+    rng = np.random.default_rng(0)
+    backprop = Backprop(sizes, activation, output, np.float64)
+    backprop.weights[:] = rng.normal(size=backprop.weights.size)
+    inputs = np.hstack([np.ones((7, 1)), rng.normal(size=(7, sizes[0]))])
+    return rng, backprop, inputs, rng.integers(max(sizes[-1], 2), size=7)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
+@pytest.mark.parametrize(("output", "outputs"), [("softmax", 3), ("logistic", 3), ("logistic", 1)])
+@pytest.mark.parametrize("hidden", [[], [5], [5, 4, 3]])
+@pytest.mark.parametrize("extras", [False, True])
+def test_gradient_matches_finite_differences(activation, output, outputs, hidden, extras):
+    rng, backprop, inputs, labels = random_case([4, *hidden, outputs], activation, output)
+    row_weights = rng.uniform(0.5, 2, 7) if extras else None
+    dropout = [(rng.random((units, 7)) > 0.3) / 0.7 for units in hidden] if extras else []
+
+    def loss(index, shift):
+        backprop.weights[index] += shift
+        result = backprop.run(inputs, labels, row_weights, dropout)
+        backprop.weights[index] -= shift
+        return result
+
+    numeric = [(loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6 for at in range(backprop.weights.size)]
+    backprop.run(inputs, labels, row_weights, dropout)
+    np.testing.assert_allclose(backprop.gradient, numeric, atol=1e-6)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
+def test_the_served_network_is_the_trained_one(activation):
+    _, backprop, inputs, labels = random_case([4, 5, 4, 3], activation, "softmax")
+    network = backprop.network(backprop.weights)
+    served = softmax(network.scores(inputs[:, 1:]))[np.arange(7), labels]
+    assert -np.log(served).sum() == pytest.approx(backprop.run(inputs, labels))
+    np.testing.assert_array_equal(Backprop.of(network).weights, backprop.weights)

@@ -1,0 +1,209 @@
+"""Records, an in-process shortcut to the core, and real servers."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+import psutil
+import requests
+
+from bpserve.models.errors import Findings
+from bpserve.models.limits import Limits
+from bpserve.models.pipeline import train
+from bpserve.models.table import Table
+from bpserve.models.training import Runtime
+from bpserve.service.options import TrainRequest, validate
+
+ROOT = Path(__file__).parent.parent
+BPSERVE = str(Path(sys.executable).with_name("bpserve"))
+XOR = [{"a": a, "b": b, "label": a != b} for a in (0, 1) for b in (0, 1)]
+QUICK = {"recipe": "fast"}
+ENDLESS = {"params": {"epochs": 10_000_000}}
+
+
+def customers(rows=400, seed=0):
+    """Free customers under 40 leave, and so do those who spend over 90."""
+    rng = np.random.default_rng(seed)
+    records = []
+    for _ in range(rows):
+        age, spend = int(rng.integers(18, 80)), round(float(rng.uniform(0, 100)), 2)
+        plan = str(rng.choice(["free", "pro", "team"]))
+        left = (plan == "free" and age < 40) or spend > 90
+        spend = None if spend < 90 and rng.random() < 0.1 else spend
+        records.append({"age": age, "plan": plan, "spend": spend, "label": left})
+    return records
+
+
+def as_csv(records, separator=","):
+    rows = [list(records[0]), *(record.values() for record in records)]
+    return "".join(separator.join("" if c is None else str(c) for c in row) + "\n" for row in rows)
+
+
+def table(records):
+    return Table.from_records(records, Limits())
+
+
+def fit(records, threads=1, **options):
+    return train(
+        table(records), validate(TrainRequest, options), Limits(), Runtime(threads=threads)
+    )
+
+
+def read(model, records, findings=None):
+    findings = findings or Findings()
+    values = model.schema.read(table(records), findings, Limits())
+    findings.raise_errors()
+    return values
+
+
+def probabilities(model, records):
+    return model.probabilities(read(model, records))
+
+
+def labels(model, records):
+    return [model.classes[index] for index in model.decide(probabilities(model, records))]
+
+
+def accuracy(model, records):
+    return np.mean(np.equal(labels(model, records), [record["label"] for record in records]))
+
+
+def codes(document):
+    return [warning["code"] for warning in document["warnings"]]
+
+
+def unique_name():
+    return f"m{uuid.uuid4().hex[:10]}"
+
+
+def eventually(condition, seconds=40):
+    """The condition's first true result. The time allowed is a guard against hanging."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(requests.ConnectionError):
+            if result := condition():
+                return result
+        time.sleep(0.03)
+    raise AssertionError("the condition never held")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def clean_environment(**settings):
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith("BPSERVE_")
+    }
+    return inherited | {
+        f"BPSERVE_{name.upper()}": str(value)
+        for name, value in settings.items()
+        if value is not None
+    }
+
+
+class Server:
+    """`bpserve serve` (or `worker`) in a process group of its own."""
+
+    def __init__(self, folder, command="serve", prefix=(), **settings):
+        self.folder, self.port = folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = folder / "log"
+        self._command = [*prefix, BPSERVE, command]
+        self._settings = {"port": self.port, "workers": 1, "trainers": 1, **settings}
+        self.headers = (
+            {"Authorization": f"Bearer {settings['api_key']}"} if "api_key" in settings else {}
+        )
+
+    def start(self, wait=True):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self.folder,
+                env=clean_environment(**self._settings),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self.wait_until_ready() if wait and self._command[-1] == "serve" else self
+
+    def wait_until_ready(self):
+        eventually(lambda: self.process.poll() is not None or self.get("/readyz").ok)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def signal_all(self, number):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
+    def kill(self):
+        self.signal_all(signal.SIGKILL)
+        self.process.wait()
+
+    def children(self, trainers):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                command = child.cmdline()
+                if command and ("bpserve.service.jobs.trainer" in command) == trainers:
+                    found.append(child)
+        return found
+
+    def request(self, method, path, headers=None, **arguments):
+        headers = self.headers | (headers or {})
+        return requests.request(method, self.url + path, headers=headers, timeout=100, **arguments)
+
+    def get(self, path, **arguments):
+        return self.request("GET", path, **arguments)
+
+    def post(self, path, document=None, **arguments):
+        if document is not None:
+            arguments["data"] = json.dumps(document)
+        return self.request("POST", path, **arguments)
+
+    def train(self, records, **options):
+        reply = self.post(
+            "/train", {"model": unique_name(), **QUICK, **options, "records": records}
+        )
+        assert reply.status_code == 201, reply.text
+        return reply.json()
+
+    def submit(self, records, **options):
+        reply = self.post(
+            "/train?wait=0", {"model": unique_name(), **QUICK, **options, "records": records}
+        )
+        assert reply.status_code in (201, 202), reply.text
+        return reply.headers["X-Job-ID"]
+
+    def job(self, job_id, *statuses):
+        def look():
+            job = self.get(f"/jobs/{job_id}").json()
+            return job if job["status"] in statuses else None
+
+        return eventually(look)
+
+    def predict(self, model, records, **options):
+        reply = self.post("/predict", {"model": model, **options, "records": records})
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def point(self, model, version, alias="live"):
+        return self.request("PUT", f"/models/{model}/aliases/{alias}", json={"version": version})
+
+
+def problem(reply, status, code):
+    assert reply.headers["Content-Type"] == "application/problem+json", reply.text
+    document = reply.json()
+    assert (reply.status_code, document["status"], document["code"]) == (status, status, code), (
+        document
+    )
+    return document
