@@ -141,7 +141,7 @@ COLUMNS = {
     "links": ("Links left", ".1%"),
     "pruned": ("Pruned", ".1%"),
     "unpruned": ("Unpruned", ".1%"),
-    "seconds": ("Seconds", ".1f"),
+    "seconds": ("Seconds", ".0f"),
 }
 
 

@@ -48,7 +48,8 @@ def train_in_core(rows: int, threads: int) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     seconds, accuracy = summary["training"]["seconds"], summary["metrics"]["accuracy"]
     print(
-        f"core, {rows:,} rows, {threads} thread(s): {seconds:.1f} s, {peak:.0f} MB, accuracy {accuracy:.3f}"
+        f"core, {rows:,} rows, {threads} thread(s): "
+        f"{seconds:.1f} s, {peak:.0f} MB, accuracy {accuracy:.3f}"
     )
 
 
@@ -136,7 +137,8 @@ def files() -> None:
             for rows, file in ((100_000, tenth), (1_000_000, path)):
                 seconds, peak = run_watching([program, "predict", file, "--url", url], None)
                 print(
-                    f"bpserve predict, {rows:,} rows: {rows / seconds:,.0f} a second, {peak:.0f} MB in the client"
+                    f"bpserve predict, {rows:,} rows: {rows / seconds:,.0f} a second, "
+                    f"{peak:.0f} MB in the client"
                 )
         seconds = min(run_watching([program, "--help"], None)[0] for _ in range(5))
         print(f"bpserve --help: {seconds:.2f} s")

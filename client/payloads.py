@@ -1,17 +1,18 @@
 """Turning records, DataFrames and files into request bodies."""
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Protocol
-
-import msgspec
+from uuid import UUID
 
 
 class DataFrame(Protocol):
@@ -42,6 +43,8 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, Decimal | UUID):
+        return str(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -49,7 +52,9 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
 
 
-encode = msgspec.json.Encoder(enc_hook=_plain).encode
+def encode(document: object) -> bytes:
+    """Infinities are written as they are, so that the server refuses them by name."""
+    return json.dumps(document, default=_plain, separators=(",", ":")).encode()
 
 
 def json_payload(records: list[Any], options: Mapping[str, Any]) -> Payload:

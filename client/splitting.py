@@ -25,7 +25,7 @@ def split(file: IO[bytes], charset: str | None, has_header: bool) -> Iterator[Pa
     """CSV and JSON Lines are cut between rows. Other formats, and small files, stay whole."""
     is_gzip = file.read(2) == b"\x1f\x8b"
     file.seek(0)
-    stream = cast(IO[bytes], gzip.open(file)) if is_gzip else file
+    stream = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzip else file
     head = stream.read(PART_BYTES)
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
     first_line = start[: start.find(b"\n") + 1].rstrip()

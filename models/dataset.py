@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Ints
-from bpserve.models.cells import loose_name
-from bpserve.models.errors import Findings, InputError, did_you_mean, quote, quote_some
+from bpserve.models.cells import is_gap, loose_name, plain
+from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, quote, quote_some
 from bpserve.models.inference import infer_field
 from bpserve.models.labels import UNLABELLED, find_classes, read_labels
 from bpserve.models.limits import Limits
@@ -37,6 +37,9 @@ def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findi
     findings.raise_errors()
     table = table.flattened(limits)
     columns = _merge_spellings(table.columns) if table.ragged else dict(table.columns)
+    for name in options.defaults:  # a field that only ever has its default is in no record
+        if nearest(name, columns, cutoff=0.85) is None and find_column(name, columns) is None:
+            columns[name] = (ABSENT,) * table.rows
     options = _respell(options, columns)
     for name, default in options.defaults.items():
         columns[name] = fill_absent(columns[name], (default,) * table.rows)
@@ -111,9 +114,19 @@ def _respell(options: TrainOptions, columns: dict[str, Column]) -> TrainOptions:
         options,
         target=target,
         fields=fields,
-        defaults={spelt(name, "defaults"): cell for name, cell in options.defaults.items()},
+        defaults={
+            spelt(name, "defaults"): _default(cell) for name, cell in options.defaults.items()
+        },
         split=split,
     )
+
+
+def _default(cell: Any, may_be_vector: bool = True) -> Any:
+    if isinstance(cell, list) and may_be_vector:
+        return [_default(item, may_be_vector=False) for item in cell]
+    if isinstance(cell, list | dict):
+        raise InputError("invalid_option", "defaults takes plain values, under dotted names.")
+    return None if is_gap(cell) else plain(cell)
 
 
 def _labelled_rows(

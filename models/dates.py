@@ -44,13 +44,16 @@ def order_shown_by(cells: Iterable[object]) -> DateOrder | None:
 
 
 def to_seconds(cell: object, order: DateOrder | None) -> float:
-    """A cell as a moment, NaN if missing. Numbers are Unix seconds. Raises ValueError."""
+    """A cell as a moment, NaN if missing. Raises ValueError.
+
+    A number is Unix seconds, unless it looks like 20241225.
+    """
     if is_gap_word(cell):
         return math.nan
     if isinstance(cell, int | float) and not isinstance(cell, bool) and abs(cell) < 1e11:
-        if not (isinstance(cell, int) and 19000101 <= cell <= 21001231):
+        if cell % 1 or not 19000101 <= cell <= 21001231:
             return float(cell)
-        cell = str(cell)
+        cell = str(int(cell))
     if not isinstance(cell, str):
         raise ValueError(f"{quote(cell)} is not a date; write it as 2024-12-25.")
     try:

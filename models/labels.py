@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Ints
-from bpserve.models.cells import category_key, plain
+from bpserve.models.cells import NUMBER, category_key, plain
 from bpserve.models.columns import interpret
 from bpserve.models.errors import Findings, InputError, did_you_mean, quote, quote_some
 from bpserve.models.limits import Limits
@@ -36,9 +36,8 @@ def find_classes(column: Column, options: TrainOptions, limits: Limits) -> list[
         if key is not None:
             classes.setdefault(key, plain(cell))
     labels = list(classes.values())
-    numbers = [label for label in labels if not isinstance(label, str)]
-    scattered = len(numbers) > max(20, counts.sum() / 4)
-    if scattered or any(isinstance(label, float) for label in numbers):
+    numbers = [label for label in labels if not isinstance(label, str) or NUMBER.fullmatch(label)]
+    if _is_continuous(numbers, int(counts.sum())):
         raise InputError(
             "continuous_target",
             f"The target {target} is continuous ({quote_some(numbers)}), and bpserve predicts "
@@ -48,6 +47,14 @@ def find_classes(column: Column, options: TrainOptions, limits: Limits) -> list[
     if options.letter_case is None:
         _refuse_case_twins(classes)
     return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def _is_continuous(numbers: list[Any], rows: int) -> bool:
+    """Fractions, or whole numbers that hardly repeat or are many and far apart, as prices are."""
+    if any(isinstance(number, float) for number in numbers) or len(numbers) > max(20, rows / 4):
+        return True
+    whole = [number for number in numbers if isinstance(number, int)]
+    return len(whole) > 200 and max(whole) - min(whole) > 2 * len(whole) and rows < 20 * len(whole)
 
 
 def _refuse_case_twins(classes: dict[str, Label]) -> None:

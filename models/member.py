@@ -14,6 +14,8 @@ from bpserve.models.optimisers import new_optimiser
 from bpserve.models.penalties import Penalties
 from bpserve.models.plan import Plan
 
+_ABSURD_LOSS = 1_000  # a row; guessing costs under 7
+_ABSURD_WEIGHT = 1e6
 _WARM_UP = 0.05
 _CHORE_STEPS = 4
 _AVERAGED_SHARE = 0.1
@@ -100,11 +102,12 @@ class Member:
                     break
                 self.totals = loss, seen
                 pulse()
-        if not (math.isfinite(loss) and np.abs(backprop.weights).max() < 1e6):
+        is_sane = loss - loss_before <= _ABSURD_LOSS * (seen - seen_before)
+        if not (is_sane and np.abs(backprop.weights).max() < _ABSURD_WEIGHT):
             raise InputError(
                 "diverged",
-                f"Training diverged in epoch {math.ceil(self.epochs)}: the weights grew without "
-                f"bound. Lower learning_rate (it was {self.plan.learning_rate:g}).",
+                f"Training diverged in epoch {math.ceil(self.epochs)}: the loss or the weights "
+                f"grew past any bound. Lower learning_rate (it was {self.plan.learning_rate:g}).",
             )
         if seen > seen_before:
             self.loss = (loss - loss_before) / (seen - seen_before)

@@ -10,7 +10,7 @@ from bpserve.models.activations import UNITS
 from bpserve.models.arrays import Floats
 from bpserve.models.calibration import fit_sharpness
 from bpserve.models.fitting import NO_ROWS, Workshop
-from bpserve.models.network import Network
+from bpserve.models.network import Network, softmax
 from bpserve.models.plan import Plan
 from bpserve.models.training import Fit, checked_scores, held_out_scores
 
@@ -71,7 +71,20 @@ def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
     ]
     best = chosen.networks[int(np.argmin(losses))]
     gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
-    return workshop.fit_further(gentle, [best], [NO_ROWS], "finishing").networks[0], chosen
+    finished = workshop.fit_further(gentle, [best], [NO_ROWS], "finishing").networks[0]
+    return _without_idle_links(finished, inputs, spread), chosen
+
+
+def _without_idle_links(network: Network, inputs: Floats, spread: Floats) -> Network:
+    """The penalty leaves many links hovering around zero. Cut all that change no answer."""
+    before = softmax(network.scores(inputs))
+
+    def is_same(links: int) -> bool:
+        cut = _cut(network, links, spread)
+        return bool(cut.links and np.abs(softmax(cut.scores(inputs)) - before).max() < 0.01)
+
+    links = bisect.bisect(range(network.links), False, key=is_same)
+    return _cut(network, links, spread) if links < network.links else network
 
 
 def _find_penalty(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Plan, Fit]:

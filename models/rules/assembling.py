@@ -209,8 +209,9 @@ class Assembly:
             if gains @ self.drafts[index].inside <= 0:
                 self._remove(index)
 
-    def simplify(self, report: Callable[[], None]) -> None:
-        """Drop each rule whose work the others can take over, then round the thresholds."""
+    def simplify(self, is_real: Bools, report: Callable[[], None]) -> None:
+        """Drop each rule whose work the others can take over, or that serves only made-up rows.
+        Then round the thresholds."""
         for index in reversed(range(len(self.drafts))):
             report()
             if index < len(self.drafts):
@@ -219,6 +220,10 @@ class Assembly:
                 self._polish()
                 if self.score() > score:
                     self.drafts = before
+        for index in reversed(range(len(self.drafts))):
+            served = np.sign(self._context(index)[0])[is_real & self.drafts[index].inside].sum()
+            if served < (2 if is_real.sum() >= 100 else 1):
+                self._remove(index)
         for index in range(len(self.drafts)):
             gains, price = self._context(index)
             self._replace(index, _rounded(self._space, self.drafts[index].box, gains, price / 8))

@@ -140,7 +140,7 @@ def _extract(
     best.rework(report(0.5))
     best = best.moved_to(replace(task, negligible=best.task.negligible))
     best.grow(most_rules, report(0.6))
-    best.simplify(report(0.9))
+    best.simplify(asked.is_real, report(0.9))
     nothing = [0] * len(classifier.classes)
     rules = [Rule(space.conditions(draft.box), draft.then, nothing) for draft in best.drafts]
     return RuleList(rules, Rule([], best.default, nothing))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bpserve.models.arrays import Floats
+from bpserve.models.arrays import Bools, Floats
 from bpserve.models.schema import Values
 
 _MOST_ENUMERATED = 20_000
@@ -19,6 +19,8 @@ _ENOUGH = 36_000
 class Questions:
     values: Values
     weights: Floats
+    is_real: Bools
+    """Whether such a row is known to occur."""
 
 
 def questions(real: Values, rng: np.random.Generator) -> Questions:
@@ -26,13 +28,13 @@ def questions(real: Values, rng: np.random.Generator) -> Questions:
     if (everything := _enumerated(real)) is not None:
         both = _joined(real, everything)
         weights = np.ones(len(both))
-        return Questions(both, weights)
+        return Questions(both, weights, weights > 0)
     copies = min(_ENOUGH // len(real), 10)
     if not copies or not real.numbers.shape[1]:
-        return Questions(real, np.ones(len(real)))
+        return Questions(real, np.ones(len(real)), np.ones(len(real), bool))
     nearby = _jittered(real, copies, rng)
     weights = np.concatenate([np.ones(len(real)), np.full(len(nearby), min(4 / copies, 1))])
-    return Questions(_joined(real, nearby), weights)
+    return Questions(_joined(real, nearby), weights, np.arange(len(weights)) < len(real))
 
 
 def _joined(first: Values, second: Values) -> Values:

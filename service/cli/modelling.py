@@ -56,7 +56,7 @@ def predict(client: "Client", file: IO[bytes], output: str, as_json: bool, **giv
         if not as_json:
             shared.print_warnings(client.predict_csv(file, out, **options))
             return
-        from bpserve.client.payloads import encode
+        from msgspec.json import encode
 
         # One JSON document, written a batch at a time.
         opening = b'{"predictions":['

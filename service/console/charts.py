@@ -12,7 +12,7 @@ from bpserve.models.model import Model
 Point = tuple[float, float]
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 392, 12, 196
-_MOST_NODES = 24
+_MOST_NODES = 30
 _ROW_HEIGHT = 22
 
 

@@ -32,7 +32,7 @@ class Body:
             if "records" not in document:
                 raise _no_records(document)
             self._records = document.pop("records")
-            self.options = {**source.options, **document}
+            self.options = document | source.options
         else:
             self._records = document
         if type(self._records) is not list:

@@ -1,5 +1,6 @@
 """Each web worker's cache of loaded versions, and how it learns that an alias has moved."""
 
+import math
 import os
 import threading
 import time
@@ -40,7 +41,7 @@ class Catalog:
         self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
         self._loading = threading.Lock()
         self._revision = -1
-        self._heard = time.monotonic()
+        self._unanswered_since = math.inf
         self._poller_pid = 0
         self._stamp = Stamp(settings, "models")
 
@@ -48,7 +49,7 @@ class Catalog:
         stamp = self._stamp.read()
         known_at, number = self._pointers.get((name, reference), (b"", 0))
         cached = self._loaded.get((name, number))
-        if cached and (known_at == stamp or time.monotonic() - self._heard > _SILENCE_SECONDS):
+        if cached and (known_at == stamp or self._is_database_silent()):
             try:
                 self._loaded.move_to_end((name, number))
             except KeyError:  # evicted this instant by another thread
@@ -75,10 +76,12 @@ class Catalog:
     def sync(self) -> None:
         """Tell this machine's workers about any change that the database holds."""
         revision = self._database.counters().revision
-        self._heard = time.monotonic()
         if revision != self._revision:
             self._stamp.change()
             self._revision = revision
+
+    def _is_database_silent(self) -> bool:
+        return time.monotonic() - self._unanswered_since > _SILENCE_SECONDS
 
     def _load(self, name: str, number: int) -> Loaded:
         if loaded := self._loaded.get((name, number)):
@@ -102,9 +105,11 @@ class Catalog:
             threading.Thread(target=self._poll, daemon=True).start()
 
     def _poll(self) -> None:
-        while self._poller_pid:
+        while True:
+            self._unanswered_since = min(self._unanswered_since, time.monotonic())
             try:
                 self.sync()
+                self._unanswered_since = math.inf
             except DATABASE_FAULTS:
                 self._revision = -1
             time.sleep(_POLL_SECONDS)

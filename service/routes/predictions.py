@@ -70,7 +70,7 @@ def _read_quickly(service: Service, upload: Upload) -> tuple[PredictRequest, Loa
     guess = service.catalog.last_seen(str(source.options.get("model") or likely_model(data)))
     if guess is None or (read := read_known(data, guess.model.schema.used_names)) is None:
         return None
-    options = validate(PredictRequest, source.options | read[0])
+    options = validate(PredictRequest, read[0] | source.options)
     version = service.catalog.get(options.model, options.version)
     if options.keep or version.model.schema.used_names != guess.model.schema.used_names:
         return None

@@ -83,7 +83,10 @@ class Database:
         with self.engine.connect() as connection:
             revision = sa.text("SELECT version_num FROM alembic_version")
             is_migrated = sa.inspect(connection).has_table("alembic_version")
-            if is_migrated and connection.scalar(revision) == REVISION:
+            is_logged = (
+                not self.is_sqlite or connection.scalar(sa.text("PRAGMA journal_mode")) == "wal"
+            )
+            if is_migrated and is_logged and connection.scalar(revision) == REVISION:
                 return  # without importing Alembic, which would add a third to the start-up time
         from alembic import command
         from alembic.config import Config

@@ -183,7 +183,8 @@ def receive_upload(environ: WSGIEnvironment, settings: Settings) -> Upload:
 
 
 def _with_charset(options: dict[str, Any], parameters: dict[str, str]) -> dict[str, Any]:
-    return {"charset": parameters["charset"], **options} if "charset" in parameters else options
+    charset = parameters.get("charset", "utf-8")
+    return options if charset.lower() == "utf-8" else {"charset": charset, **options}
 
 
 def _from_parts(

@@ -80,6 +80,8 @@ def test_errors_carry_the_servers_message(client):
     with pytest.raises(StatusError, match="two classes") as raised:
         client.train([{"x": 1, "label": 1}])
     assert (raised.value.status, raised.value.code) == (422, "one_class")
+    with pytest.raises(StatusError, match="infinite"):
+        client.train([*XOR, {**XOR[0], "a": np.inf}])
     with Client(f"127.0.0.1:{free_port()}", retries=1) as lost, pytest.raises(TransportError):
         lost.models()
 

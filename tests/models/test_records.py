@@ -207,7 +207,7 @@ def test_nested_objects_and_vectors():
 
 def test_defaults_stand_for_absent_keys():
     records = [{"n": 1 + at % 4, "label": True} if at % 2 else {} for at in range(100)]
-    trained = fit(records, defaults={"n": 0, "label": False}, **QUICK)
+    trained = fit(records, defaults={"n": 0, "unsent": 10**30, "label": False}, **QUICK)
     assert labels(trained, [{}, {"n": 0}, {"n": 3}]) == [False, False, True]
 
 

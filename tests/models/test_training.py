@@ -101,10 +101,10 @@ def test_params_are_obeyed():
     assert report["training"]["epochs"] == 60
 
 
-@pytest.mark.parametrize("recipe", ["auto", "classic"])
-def test_divergence_is_a_failure(recipe):
+@pytest.mark.parametrize(("recipe", "rate"), [("auto", 1e9), ("auto", 100), ("classic", 1e9)])
+def test_divergence_is_a_failure(recipe, rate):
     with pytest.raises(InputError, match="diverged"):
-        fit(customers(), recipe=recipe, params={"learning_rate": 1e9})
+        fit(customers(), recipe=recipe, params={"learning_rate": rate})
 
 
 def test_irrelevant_fields_matter_least():
