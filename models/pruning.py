@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bpserve.models.activations import UNITS
 from bpserve.models.arrays import Floats
 from bpserve.models.calibration import fit_sharpness
+from bpserve.models.cutting import cut, without_idle_links
 from bpserve.models.fitting import NO_ROWS, Workshop
-from bpserve.models.network import Network, softmax
+from bpserve.models.network import Network
 from bpserve.models.plan import Plan
 from bpserve.models.training import Fit, checked_scores, held_out_scores
 
 _KEPT_EACH_ROUND = 0.6
 _GOAL = 0.1
 _PENALTIES = (0.12, 0.05, 0.02, 0.008)
+_CLEARLY_LESS = 0.955  # short of this, the stronger penalty wins: its network is simpler
 _FEWEST_LINKS = 6
 _ENOUGH_HELD_OUT_ROWS = 4_000
 _MOST_MEMBERS = 4
@@ -55,7 +56,7 @@ def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
             break
         fewer = int(links * _KEPT_EACH_ROUND)
         links = max(goal if fewer < goal < links else fewer, _FEWEST_LINKS)
-        networks = [_cut(network, links, spread) for network in current.networks]
+        networks = [cut(network, links, spread) for network in current.networks]
         if not all(network.links for network in networks):
             break
         current = workshop.fit_further(
@@ -72,19 +73,7 @@ def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
     best = chosen.networks[int(np.argmin(losses))]
     gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
     finished = workshop.fit_further(gentle, [best], [NO_ROWS], "finishing").networks[0]
-    return _without_idle_links(finished, inputs, spread), chosen
-
-
-def _without_idle_links(network: Network, inputs: Floats, spread: Floats) -> Network:
-    """The penalty leaves many links hovering around zero. Cut all that change no answer."""
-    before = softmax(network.scores(inputs))
-
-    def is_same(links: int) -> bool:
-        cut = _cut(network, links, spread)
-        return bool(cut.links and np.abs(softmax(cut.scores(inputs)) - before).max() < 0.01)
-
-    links = bisect.bisect(range(network.links), False, key=is_same)
-    return _cut(network, links, spread) if links < network.links else network
+    return without_idle_links(finished, inputs, spread), chosen
 
 
 def _find_penalty(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Plan, Fit]:
@@ -97,7 +86,7 @@ def _find_penalty(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Plan, F
             retraining, trained.networks, trained.held_out, "pruning: penalty"
         )
         loss = _judge(workshop, result).loss
-        if best is None or loss < 0.955 * best[0] - 0.002:
+        if best is None or loss < _CLEARLY_LESS * best[0] - 0.002:
             best = loss, retraining, result
         elif best[0] < 1.5 * _judge(workshop, trained).loss + 0.02:
             break
@@ -174,7 +163,7 @@ def _drop_fields(workshop: Workshop, chosen: _Round, mean: Floats, spread: Float
             first, *later = network.weights
             biases = [network.biases[0] + (mean * gone @ first)[:, None], *network.biases[1:]]
             blind = replace(network, weights=[first * ~gone[:, None], *later], biases=biases)
-            reduced.append(_cut(blind, blind.size, spread))
+            reduced.append(cut(blind, blind.size, spread))
         return replace(chosen.fit, networks=reduced)
 
     def hurts(count: int) -> bool:
@@ -186,30 +175,3 @@ def _drop_fields(workshop: Workshop, chosen: _Round, mean: Floats, spread: Float
 
     count = bisect.bisect(range(1, len(weakest)), False, key=hurts)
     return without(count) if count else chosen.fit
-
-
-def _cut(network: Network, links: int, spread: Floats) -> Network:
-    """Keep the strongest links, then drop each hidden unit that has lost its inputs or outputs."""
-    weights = [layer[0].copy() for layer in network.weights]
-    biases = [layer[0].copy() for layer in network.biases]
-    strengths = [np.abs(layer) for layer in weights]
-    strengths[0] *= np.sqrt(2 * spread)[:, None]
-    flat = np.concatenate([layer.ravel() for layer in strengths])
-    if links < flat.size:
-        strongest_cut = np.partition(flat, -links - 1)[-links - 1]
-        for layer, strength in zip(weights, strengths, strict=True):
-            layer[strength <= strongest_cut] = 0
-    hidden = range(len(weights) - 1)
-    for index in [*hidden, *reversed(hidden)]:
-        is_fed = weights[index].any(axis=0)
-        constants = biases[index].copy()
-        UNITS[network.activation].apply(constants)
-        biases[index + 1] += (constants * ~is_fed) @ weights[index + 1]
-        kept = is_fed & weights[index + 1].any(axis=1)
-        weights[index], biases[index] = weights[index][:, kept], biases[index][:, kept]
-        weights[index + 1] = weights[index + 1][kept]
-    return replace(
-        network,
-        weights=[layer[None] for layer in weights],
-        biases=[layer[None] for layer in biases],
-    )

@@ -86,9 +86,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
         optimiser=optimiser,
         epochs=epochs,
         batch_size=batch_size,
-        learning_rate=0.015
-        if optimiser == "muon"
-        else 0.005 / (batch_size if optimiser == "descent" else 1),
+        learning_rate={"muon": 0.015, "adam": 0.005, "descent": 0.005 / batch_size}[optimiser],
         momentum=0.9,
         dropout=0.05,
         weight_decay=0.02,

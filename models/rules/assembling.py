@@ -15,7 +15,7 @@ _WORTH_OF_A_CONDITION = 0.025
 """A condition must remove this share of the disagreement that remains."""
 _RULE_COST = 2
 _CAUTION = 8
-_FIDELITY_FLOOR = 0.94
+_FIDELITY_FLOOR = 0.945
 _BALANCED_FLOOR = 0.885
 _SEED_STATES = 3
 _REWORKS = 16

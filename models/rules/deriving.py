@@ -1,8 +1,6 @@
 """From a pruned network to a measured rule list."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,19 +12,13 @@ from bpserve.models.fitting import Workshop
 from bpserve.models.folds import hold_out
 from bpserve.models.metrics import Metrics, figure
 from bpserve.models.options import RuleOptions
-from bpserve.models.rules.assembling import Assembly, Task
-from bpserve.models.rules.clusters import hidden_states
-from bpserve.models.rules.questions import questions
-from bpserve.models.rules.rulelist import Rule, RuleList
-from bpserve.models.rules.space import fit_axes, to_space
+from bpserve.models.rules.extracting import ALWAYS_NEGLIGIBLE, extract
+from bpserve.models.rules.rulelist import RuleList
 from bpserve.models.schema import Schema, Values
 
 _CROSS_VALIDATED_BELOW = 1_500
 _FOLDS = 4
-_TRIAL_ROWS = 6_000
-_TRIAL_RULES = 16
 _USUAL_MOST_RULES = 80
-_ALWAYS_NEGLIGIBLE = 0.005
 _TRUSTWORTHY = 0.9
 
 
@@ -54,7 +46,7 @@ def derive_rules(
     # There is little point in following the network more closely than it follows the truth, least
     # of all where it had few rows to learn from.
     network_error = 1 - metrics["accuracy"] + 1 / max(metrics["rows"], 100)
-    negligible = _ALWAYS_NEGLIGIBLE + network_error * (0.2 + 300 / max(len(rows), 100))
+    negligible = ALWAYS_NEGLIGIBLE + network_error * (0.2 + 300 / max(len(rows), 100))
     is_small = len(rows) < _CROSS_VALIDATED_BELOW
     share = 1 / _FOLDS if is_small else min(0.15, 5_000 / len(rows))
     folds = hold_out(data, _FOLDS if is_small else 1, share, workshop.rng)
@@ -62,7 +54,7 @@ def derive_rules(
     fits = len(folds) + (is_small or not folds)
 
     def fitted(number: int, used: Ints) -> RuleList:
-        return _extract(
+        return extract(
             classifier, values.take(used), negligible, most_rules, workshop, number / fits, 1 / fits
         )
 
@@ -78,72 +70,19 @@ def derive_rules(
     by_class = [agreed[answers == answer].mean() for answer in np.unique(answers)]
     if agreed.mean() < _TRUSTWORTHY:
         dates = [field.name for field in schema.number_fields if field.kind == "date"]
-        calendar = f" Rules cannot express weekdays or seasons in {quote_some(dates)}." * bool(
-            dates
-        )
+        calendar = f" They cannot express weekdays or seasons in {quote_some(dates)}."
         findings.warn(
             "low_fidelity",
-            f"The rules agree with the network on only {agreed.mean():.0%} of new rows.{calendar}",
+            f"The rules agree with the network on only {agreed.mean():.0%} of new rows."
+            + (calendar if dates else ""),
         )
     return replace(
         _with_counts(final, final.first_match(schema, values), data),
         fidelity=figure(agreed.mean()),
         balanced_fidelity=figure(np.mean(by_class)),
         accuracy=figure(np.mean(said == data.labels[checked])),
-        evaluated_on="training"
-        if not folds
-        else "cross_validated"
-        if len(folds) > 1
-        else "held_out",
+        evaluated_on={0: "training", 1: "held_out"}.get(len(folds), "cross_validated"),
     )
-
-
-def _extract(
-    classifier: Classifier,
-    real: Values,
-    negligible: float,
-    most_rules: int,
-    workshop: Workshop,
-    start: float,
-    span: float,
-) -> RuleList:
-    asked = questions(real, workshop.rng)
-    space = to_space(fit_axes(classifier.schema, real), asked.values)
-    answers = classifier.decide(classifier.probabilities(asked.values))
-    states = hidden_states(classifier, asked.values)
-    task = Task(space, answers, states, asked.weights, negligible, most_rules)
-    # Which class is left to the default can halve the list, so the two commonest are both tried.
-    defaults = np.argsort(-np.bincount(answers), kind="stable")[:2].tolist()
-    trial = task.sample(_TRIAL_ROWS, workshop.rng)
-    assemblies = [
-        Assembly(trial, default, pure, workshop.rng)
-        for default in defaults
-        for pure in (False, True)
-    ]
-
-    def report(done: float) -> Callable[[], None]:
-        return partial(
-            workshop.runtime.report, {"stage": "rules", "done": round(start + span * done, 3)}
-        )
-
-    for index, assembly in enumerate(assemblies):
-        assembly.grow(_TRIAL_RULES, report(0.5 * index / len(assemblies)))
-    best = min(assemblies, key=Assembly.score)
-    if best.is_exact() and len(best.drafts) > 2:
-        # Among exact lists the shortest wins, so the pure ones get a chance to be exact too.
-        strict = replace(trial, negligible=_ALWAYS_NEGLIGIBLE)
-        for default in defaults:
-            assemblies.append(Assembly(strict, default, True, workshop.rng))
-            assemblies[-1].grow(len(best.drafts), report(0.5))
-        exact = filter(Assembly.is_exact, sorted(assemblies, key=Assembly.score))
-        best = min(exact, key=lambda one: len(one.drafts))
-    best.rework(report(0.5))
-    best = best.moved_to(replace(task, negligible=best.task.negligible))
-    best.grow(most_rules, report(0.6))
-    best.simplify(asked.is_real, report(0.9))
-    nothing = [0] * len(classifier.classes)
-    rules = [Rule(space.conditions(draft.box), draft.then, nothing) for draft in best.drafts]
-    return RuleList(rules, Rule([], best.default, nothing))
 
 
 def _with_counts(rules: RuleList, fired: Ints, data: Dataset) -> RuleList:

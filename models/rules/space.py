@@ -120,7 +120,9 @@ class Space:
 
     def conditions(self, box: Box) -> list[Condition]:
         return [
-            item for axis, allowed in box.items() for item in self.axes[axis].conditions(allowed)
+            item
+            for axis, allowed in sorted(box.items())
+            for item in self.axes[axis].conditions(allowed)
         ]
 
 

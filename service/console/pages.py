@@ -29,8 +29,9 @@ from bpserve.service.problems import Problem
 from bpserve.service.store.promotion import harm
 from bpserve.service.web import access
 from bpserve.service.web.answers import as_json
-from bpserve.service.web.bodies import receive_form, receive_upload
+from bpserve.service.web.bodies import receive_form
 from bpserve.service.web.replies import current_service, query
+from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint(
     "console",

@@ -101,9 +101,9 @@ class Typist:
 
     def _style(self, name: str, text: Text, in_file: set[Decimal]) -> Decimal:
         shown = _styles_shown(text)
-        if len(shown) == 2:
+        if "comma" in shown and ("point" in shown or self._decimal == "point"):
             raise self._refusal(
-                name, text, shown["comma"], "has a decimal comma, where others have a point."
+                name, text, shown["comma"], "has a decimal comma, where a point is expected."
             )
         styles = {self._decimal} if self._decimal else set(shown) or in_file
         if len(styles) == 1:

@@ -37,7 +37,7 @@ def read_workbook(data: Bytes, options: FileOptions, expected: Expected, limits:
         raise
     except Exception as error:  # a damaged workbook fails in many ways inside zipfile and openpyxl
         raise unreadable(f"The file cannot be read as an xlsx workbook: {error}") from None
-    return to_table(grid, header, options.decimal or "point", False, expected)
+    return to_table(grid, header, options.decimal, False, expected)
 
 
 def _choose_sheet(sheets: list[Any], name: str | None, expected: Expected, limits: Limits) -> Any:
@@ -79,4 +79,6 @@ def _text(cell: Any) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if type(value) is int and set(cell.number_format) == {"0"}:  # a code shown as 007
         return str(value).zfill(len(cell.number_format))
+    if isinstance(value, float) and str(value)[-4:-3] == ".":
+        return f"{value}0"  # so that 1.234 cannot be taken for a thousand and more
     return "" if value is None else str(value)

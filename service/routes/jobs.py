@@ -7,9 +7,9 @@ from bpserve.models.errors import InputError
 from bpserve.service.options import JobQuery, JobsQuery, TrainRequest, WaitQuery, validate
 from bpserve.service.store.jobs import Job
 from bpserve.service.store.registry import Version
-from bpserve.service.web.bodies import receive_upload
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply, problem_reply, query
+from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("jobs", __name__)
 

@@ -20,10 +20,10 @@ from bpserve.service.operations.predicting import predict
 from bpserve.service.operations.service import Service
 from bpserve.service.options import PredictRequest, ScoringQuery, validate
 from bpserve.service.problems import Problem
-from bpserve.service.web.bodies import receive_upload
 from bpserve.service.web.direct import Reply, direct
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import json_reply
+from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("mlflow", __name__)
 

@@ -24,9 +24,10 @@ from bpserve.service.options import (
     validate,
 )
 from bpserve.service.store.registry import ModelDetail, ModelSummary, Version
-from bpserve.service.web.bodies import receive_bytes, receive_upload
+from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply, no_content, query
+from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
 

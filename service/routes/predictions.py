@@ -20,9 +20,9 @@ from bpserve.service.operations.predicting import Predictions, predict
 from bpserve.service.operations.service import Service
 from bpserve.service.options import PredictRequest, validate
 from bpserve.service.web.answers import Kept, as_csv, as_json
-from bpserve.service.web.bodies import receive_upload
 from bpserve.service.web.direct import Reply, direct
 from bpserve.service.web.openapi import documented
+from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("predictions", __name__)
 

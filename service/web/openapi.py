@@ -11,7 +11,7 @@ from flask import Flask
 from pydantic import TypeAdapter
 
 from bpserve.service.problems import Problem
-from bpserve.service.web.bodies import MEDIA_TYPES
+from bpserve.service.web.uploads import MEDIA_TYPES
 
 View = TypeVar("View", bound=Callable[..., Any])
 Schema = dict[str, Any]

@@ -8,7 +8,7 @@ from flask import Response, current_app, request
 from bpserve.service.operations.service import Service
 from bpserve.service.options import validate
 from bpserve.service.problems import Problem
-from bpserve.service.web.bodies import query_options
+from bpserve.service.web.uploads import query_options
 
 Query = TypeVar("Query")
 

@@ -23,9 +23,9 @@ from bpserve.service.formats.upload import Source
 from tests.support import QUICK, as_csv, customers, fit
 
 
-def read(data, kind="csv", limits=Limits(), **options):  # noqa: B008, RUF100
+def read(data, kind="csv", limits=None, **options):
     data = data.encode() if isinstance(data, str) else data
-    return read_training(Source(kind, options), data, limits)
+    return read_training(Source(kind, options), data, limits or Limits())
 
 
 def columns(*arguments, **options):
@@ -215,6 +215,11 @@ def test_parquet_structs_and_lists():
         [{"u": {"a": 1, "b": None}, "v": [1.0, 2.0]}, {"u": {"a": 2, "b": "x"}, "v": [3.0, 4.0]}]
     ).to_parquet()
     assert columns(data, "parquet") == {"u.a": [1, 2], "u.b": [None, "x"], "v": [[1, 2], [3, 4]]}
+
+
+def test_a_workbook_may_hold_numbers_beside_text_with_decimal_commas():
+    data = workbook([["x", "y", "label"], [1.234, "2,5", "a"], [2, "1.000", "b"]])
+    assert columns(data, "xlsx") == {"x": [1.234, 2], "y": [2.5, 1000], "label": ["a", "b"]}
 
 
 def test_a_workbook_with_two_likely_sheets_needs_a_name():

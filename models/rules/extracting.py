@@ -1,0 +1,71 @@
+"""One rule list from one set of rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bpserve.models.classifier import Classifier
+from bpserve.models.fitting import Workshop
+from bpserve.models.rules.assembling import Assembly, Task
+from bpserve.models.rules.clusters import hidden_states
+from bpserve.models.rules.questions import questions
+from bpserve.models.rules.rulelist import Rule, RuleList
+from bpserve.models.rules.space import fit_axes, to_space
+from bpserve.models.schema import Values
+
+_TRIAL_ROWS = 6_000
+
+_TRIAL_RULES = 16
+
+ALWAYS_NEGLIGIBLE = 0.005
+
+
+def extract(
+    classifier: Classifier,
+    real: Values,
+    negligible: float,
+    most_rules: int,
+    workshop: Workshop,
+    start: float,
+    span: float,
+) -> RuleList:
+    """Progress is reported as going from `start` to `start + span`."""
+    asked = questions(real, workshop.rng)
+    space = to_space(fit_axes(classifier.schema, real), asked.values)
+    answers = classifier.decide(classifier.probabilities(asked.values))
+    states = hidden_states(classifier, asked.values)
+    task = Task(space, answers, states, asked.weights, negligible, most_rules)
+    # Which class is left to the default can halve the list, so the two commonest are both tried.
+    defaults = np.argsort(-np.bincount(answers), kind="stable")[:2].tolist()
+    trial = task.sample(_TRIAL_ROWS, workshop.rng)
+    assemblies = [
+        Assembly(trial, default, pure, workshop.rng)
+        for default in defaults
+        for pure in (False, True)
+    ]
+
+    def report(done: float) -> Callable[[], None]:
+        return partial(
+            workshop.runtime.report, {"stage": "rules", "done": round(start + span * done, 3)}
+        )
+
+    for index, assembly in enumerate(assemblies):
+        assembly.grow(_TRIAL_RULES, report(0.5 * index / len(assemblies)))
+    best = min(assemblies, key=Assembly.score)
+    if best.is_exact() and len(best.drafts) > 2:
+        # Among exact lists the shortest wins, so the pure ones get a chance to be exact too.
+        strict = replace(trial, negligible=ALWAYS_NEGLIGIBLE)
+        for default in defaults:
+            assemblies.append(Assembly(strict, default, True, workshop.rng))
+            assemblies[-1].grow(len(best.drafts), report(0.5))
+        exact = filter(Assembly.is_exact, sorted(assemblies, key=Assembly.score))
+        best = min(exact, key=lambda one: len(one.drafts))
+    best.rework(report(0.5))
+    best = best.moved_to(replace(task, negligible=best.task.negligible))
+    best.grow(most_rules, report(0.6))
+    best.simplify(asked.is_real, report(0.9))
+    nothing = [0] * len(classifier.classes)
+    rules = [Rule(space.conditions(draft.box), draft.then, nothing) for draft in best.drafts]
+    return RuleList(rules, Rule([], best.default, nothing))
