@@ -145,16 +145,20 @@ class Encoder:
     def _encode_numbers(self, numbers: Floats, inputs: Floats) -> None:
         blocks, owners = self.blocks, self._block_owners
         lowest, highest, centre, inverse_scale = self._scaling
-        bounded = np.minimum(np.maximum(numbers, lowest), highest)
-        scaled = ((bounded - centre) * inverse_scale).astype(np.float32, order="C")
+        centred = np.maximum(numbers, lowest)
+        np.minimum(centred, highest, out=centred)
+        moments = centred[:, owners["cycles"]] if len(owners["cycles"]) else None
+        centred -= centre
+        centred *= inverse_scale
+        scaled = centred.astype(np.float32, order="C")
         gaps = np.isnan(scaled)
         if np.count_nonzero(gaps):
             scaled[gaps] = 0
             inputs[:, blocks["gaps"]] = gaps[:, owners["gaps"]]
         inputs[:, blocks["scaled"]] = _soften(scaled)
-        if len(owners["cycles"]):
+        if moments is not None:
             frequency, phase = self._cycles
-            waves = np.sin(bounded[:, owners["cycles"]] * frequency + phase)
+            waves = np.sin(moments * frequency + phase)
             inputs[:, blocks["cycles"]] = np.where(gaps[:, owners["cycles"]], 0, waves)
         if len(owners["ramps"]):
             middle, slope = self._ramps

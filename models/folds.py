@@ -9,7 +9,7 @@ from bpserve.models.cells import category_key
 from bpserve.models.columns import interpret, read_numbers
 from bpserve.models.dataset import Dataset
 from bpserve.models.errors import Findings, InputError, quote
-from bpserve.models.fields import Field
+from bpserve.models.fields import Field, Kind
 from bpserve.models.schema import Values
 
 _FEWEST_DISTINCT_ROWS = 20
@@ -90,23 +90,19 @@ def _joined(first: Ints, second: Ints) -> Ints:
 
 def _latest_rows(data: Dataset, name: str, copies: Ints, share: float) -> Ints:
     field = next(field for field in data.schema.fields if field.name == name)
-    if field.kind not in ("numeric", "date"):
-        is_numeric = _all_numbers(data, name)
-        field = Field(name, "numeric" if is_numeric else "date", date_order=data.options.date_order)
-    findings = Findings()
-    times = read_numbers([field], [data.table.columns[name]], data.table.rows, findings)[:, 0]
+    kind: Kind
+    for kind in ("date",) if field.kind == "date" else ("numeric", "date"):  # it may be ignored
+        findings = Findings()
+        reader = Field(name, kind, date_order=field.date_order or data.options.date_order)
+        times = read_numbers([reader], [data.table.columns[name]], data.table.rows, findings)[:, 0]
+        if not findings.errors:
+            break
     findings.raise_errors()
     known = np.unique(times[~np.isnan(times)])
     if len(known) < 2:
         raise InputError("invalid_option", f"split.time needs differing times in {quote(name)}.")
     latest = times >= max(np.nanquantile(times, 1 - share, method="higher"), known[1])
     return np.flatnonzero(np.isin(copies, copies[latest]) & ~np.isin(copies, copies[~latest]))
-
-
-def _all_numbers(data: Dataset, name: str) -> bool:
-    findings = Findings()
-    read_numbers([Field(name, "numeric")], [data.table.columns[name]], data.table.rows, findings)
-    return not findings.errors
 
 
 def _deal(groups: Ints, labels: Ints, fold_count: int, rng: np.random.Generator) -> Ints:

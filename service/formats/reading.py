@@ -14,6 +14,7 @@ from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.options import FileOptions, TrainRequest, validate
 
 _CHECKED_AT_ONCE_BYTES = 256 << 10
+_INLINE_RECORDS = 2_000
 
 
 class Body:
@@ -44,6 +45,8 @@ class Body:
     def table(self, options: FileOptions, expect: Callable[[], Expected], limits: Limits) -> Parsed:
         records, data, self._records, self._data = self._records, self._data, None, b""
         if self._format == "json":
+            if len(records) > _INLINE_RECORDS:
+                leave_the_loop()
             return Parsed(Table.from_records(records, limits))
         leave_the_loop()
         if self._format == "jsonl":

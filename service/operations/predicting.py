@@ -18,7 +18,7 @@ from bpserve.service.blocking import leave_the_loop
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import PredictRequest
 
-_INLINE_ROWS = 5_000
+_INLINE_ANSWERS = 20_000
 _INLINE_MULTIPLICATIONS = 200_000_000
 _EXPLAIN_COST = 100
 
@@ -70,7 +70,7 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
     answers = len(model.classes) + request.explain * len(model.schema.used_fields)
     limits.check("answers", table.rows * answers, "numbers in the reply; send smaller batches")
     work = table.rows * model.network.size * (_EXPLAIN_COST if request.explain else 1)
-    if table.rows * answers > 4 * _INLINE_ROWS or work > _INLINE_MULTIPLICATIONS:
+    if table.rows * answers > _INLINE_ANSWERS or work > _INLINE_MULTIPLICATIONS:
         leave_the_loop()
     findings = Findings(every_error=request.on_error == "record")
     values = model.schema.read(table, findings, limits)

@@ -5,6 +5,7 @@ from typing import Any, NotRequired
 from wsgiref.types import WSGIEnvironment
 
 import msgspec
+import numpy as np
 from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
@@ -162,14 +163,14 @@ def _reply(outcome: Outcome, asked: InferenceRequest) -> Reply:
         tensor = available.pop(wanted.name)
         cells: Any = outcome.probabilities.ravel()
         if wanted.name == "predict":
-            is_text = tensor["datatype"] == "BYTES"
-            labels = loaded.model.class_names if is_text else loaded.model.classes
-            cells = list(map(labels.__getitem__, outcome.classes.tolist()))
+            model, is_text = loaded.model, tensor["datatype"] == "BYTES"
+            labels = np.array(model.class_names, object) if is_text else np.array(model.classes)
+            cells = labels[outcome.classes]
         if (wanted.parameters or {}).get("binary_data", all_binary):
             blobs.append(to_binary(tensor["datatype"], cells))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
         else:
-            tensor["data"] = cells if isinstance(cells, list) else cells.tolist()
+            tensor["data"] = cells.tolist()
             if tensor["datatype"] == "BYTES":
                 tensor["parameters"] = {"content_type": "str"}  # how MLServer's codecs know text
         outputs.append(tensor)

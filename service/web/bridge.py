@@ -7,6 +7,7 @@ then runs on the loop itself, and every other request on a thread.
 import asyncio
 import contextlib
 import io
+import re
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -30,7 +31,7 @@ _IN_MEMORY_BYTES = MIB
 _WORKING_THREADS = 16
 _WAITING_THREADS = 512
 _DRAIN_SECONDS = 5
-_INLINE_PATHS = ("/predict", "/invocations", "/infer", "/healthz", "/ping", "/health/live")
+_INLINE_PATH = re.compile(r"/predict|/invocations|/v2/.*/infer|/healthz|/ping|/v2/health/live")
 _CONSTANTS = {
     "SCRIPT_NAME": "",
     "wsgi.version": (1, 0),
@@ -61,7 +62,7 @@ class Bridge:
                 return
             answer = None
             path = environ["PATH_INFO"]
-            if size <= _IN_MEMORY_BYTES and path.endswith(_INLINE_PATHS):
+            if size <= _IN_MEMORY_BYTES and _INLINE_PATH.fullmatch(path):
                 try:
                     answer = self._run(environ)
                 except blocking.WouldBlock:
