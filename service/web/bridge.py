@@ -75,6 +75,8 @@ class Bridge:
             unread = BODY_FAULT in environ
             if unread:
                 headers.append((b"connection", b"close"))
+            else:
+                _hold_next_request(receive)
             await send({"type": "http.response.start", "status": status, "headers": headers})
             await send({"type": "http.response.body", "body": body, "more_body": unread})
             if unread:
@@ -134,6 +136,15 @@ class Bridge:
                 chunks.close()
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in head[1]]
         return int(head[0][:3]), headers, body
+
+
+def _hold_next_request(receive: Any) -> None:
+    """Stop reading this connection; gunicorn reads on when it is ready for another request.
+
+    gunicorn 27 resets its parser a moment after the reply has gone. If a quick client's next
+    request comes first, the C parser keeps only 64 KiB of it, and the connection is dropped.
+    """
+    receive.__self__.protocol._pause_reading()
 
 
 async def _drain(receive: Receive) -> None:

@@ -1,7 +1,9 @@
 import csv
 import gzip
+import http.client
 import io
 import json
+from contextlib import closing
 
 import pytest
 
@@ -80,6 +82,15 @@ def test_a_batch_goes_to_the_model_that_it_names(server, churn):
             "/predict", {"records": [{**RECORD, "model": churn}] * 300, "model": other}
         )
         assert reply.json()["predictions"][0]["label"] == churn
+
+
+def test_a_kept_connection_survives_large_requests_back_to_back(server, churn):
+    body = json.dumps({"model": churn, "records": customers(2000)}).encode()
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        for _ in range(100):
+            connection.request("POST", "/predict", body)
+            reply = connection.getresponse()
+            assert (reply.status, reply.read()[:9]) == (200, b'{"model":')
 
 
 def test_bad_records(server, churn):
