@@ -90,8 +90,9 @@ def _joined(first: Ints, second: Ints) -> Ints:
 
 def _latest_rows(data: Dataset, name: str, copies: Ints, share: float) -> Ints:
     field = next(field for field in data.schema.fields if field.name == name)
-    kind: Kind
-    for kind in ("date",) if field.kind == "date" else ("numeric", "date"):  # it may be ignored
+    # An ignored field may hold either.
+    kinds: list[Kind] = ["date"] if field.kind == "date" else ["numeric", "date"]
+    for kind in kinds:
         findings = Findings()
         reader = Field(name, kind, date_order=field.date_order or data.options.date_order)
         times = read_numbers([reader], [data.table.columns[name]], data.table.rows, findings)[:, 0]
