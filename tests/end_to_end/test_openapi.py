@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import customers
+from tests.support import ROOT
 
 
 def test_the_docs_page_needs_no_other_host(server):
@@ -15,7 +15,8 @@ def test_the_docs_page_needs_no_other_host(server):
 
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(start, tmp_path):
     server = start(max_job_seconds=2)
-    server.train(customers(100), model="default", rules=True)
+    bundle = (ROOT / "tests/fixtures/format_1.bpserve").read_bytes()
+    assert server.post("/models/default/import", data=bundle).ok
     checks = "not_a_server_error,status_code_conformance,"
     checks += "content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]

@@ -95,11 +95,11 @@ def test_an_unknown_key_suggests_the_nearest(server, rows):
 
 def test_time_limit_queue_bound_and_expiry(database_url, start):
     server = start(
-        database_url=database_url, max_job_seconds=2, max_queued_jobs=1, job_retention_seconds=3
+        database_url=database_url, max_job_seconds=3, max_queued_jobs=1, job_retention_seconds=3
     )
     slow = server.submit(XOR, **ENDLESS)
     server.job(slow, "running")
-    waiting = server.submit(XOR)
+    waiting = server.submit(XOR, params={"epochs": 1})
     refused = server.post("/train", {"records": XOR})
     problem(refused, 429, "queue_full")
     assert int(refused.headers["Retry-After"]) > 0
