@@ -7,7 +7,8 @@ run: .venv/.run
 	$(BIN)/bpserve serve
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m compileall -q client models service  # the tests start many processes
+	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
