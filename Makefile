@@ -8,7 +8,7 @@ run: .venv/.run
 
 test: .venv/.dev
 	$(BIN)/python -m compileall -q client models service  # the tests start many processes
-	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -42,6 +42,7 @@ class Recovery:
             died_here = workflow.executor_id in dead
             if died_here or now - since > self._settings.job_lease_seconds:
                 self._recover(turn, job.crashes + 1)
+                log("job lost its trainer", job=turn.job, crashes=job.crashes + 1)
         self._last_change = last_change
         for executor_id in dead:
             (self._folder / executor_id).unlink(missing_ok=True)
@@ -58,7 +59,6 @@ class Recovery:
         return dead
 
     def _recover(self, turn: Turn, crashes: int) -> None:
-        log("job lost its trainer", job=turn.job, crashes=crashes)
         if crashes < self._settings.max_job_tries:
             self._jobs.requeue(turn, crashed=True)
             return
