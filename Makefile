@@ -13,8 +13,6 @@ test: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typecheck/bpserve
-	for part in client models service; do ln -sfn ../../../$$part build/typecheck/bpserve/$$part; done
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
@@ -32,4 +30,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -r $<
 	$(BIN)/python -m pip install --quiet -r requirements/fast.txt || echo "Going without the C parser."
 	$(BIN)/python -m pip install --quiet --no-deps -e .
+	mkdir -p .venv/src/bpserve  # editors follow these links, but not the editable install's hook
+	for part in client examples models service; do ln -sfn ../../../$$part .venv/src/bpserve/$$part; done
+	echo ../../../src > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/bpserve-src.pth"
 	touch $@

@@ -13,10 +13,10 @@ import torch
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks import report
-from bpserve.models.examples import Examples
-from bpserve.models.member import Member, new_backprop
-from bpserve.models.plan import Plan
-from bpserve.models.training import Runtime, fit
+from bpserve.models.training.examples import Examples
+from bpserve.models.training.loop import Runtime, fit
+from bpserve.models.training.member import Member, new_backprop
+from bpserve.models.training.plan import Plan
 
 ROWS, BATCH, EPOCHS = 20_480, 256, 5
 

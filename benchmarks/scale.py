@@ -21,9 +21,9 @@ import requests
 from benchmarks import processes
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
-from bpserve.models.pipeline import train
-from bpserve.models.table import Coded, Table
-from bpserve.models.training import Runtime
+from bpserve.models.table.columns import Coded, Table
+from bpserve.models.training.loop import Runtime
+from bpserve.models.training.pipeline import train
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.encoder import Encoder
-from bpserve.models.labels import label_text
-from bpserve.models.network import Network, softmax
+from bpserve.models.encoding.encoder import Encoder
+from bpserve.models.fields.schema import Schema, Values
+from bpserve.models.network.network import Network, softmax
 from bpserve.models.options import Label
-from bpserve.models.schema import Schema, Values
+from bpserve.models.table.labels import label_text
 
 _BLOCK_CELLS = 200_000
 

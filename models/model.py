@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bpserve.models.classifier import Classifier
-from bpserve.models.drift import Profile
+from bpserve.models.evaluation.drift import Profile
 from bpserve.models.report import Report
 from bpserve.models.rules.rulelist import RuleList
 

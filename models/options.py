@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Len, Lt
 
-from bpserve.models.dates import DateOrder
-from bpserve.models.fields import Kind
+from bpserve.models.fields.field import Kind
+from bpserve.models.table.dates import DateOrder
 
 Label = bool | int | str
 Activation = Literal["relu", "tanh", "logistic"]

@@ -4,13 +4,13 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from bpserve.models.cells import Scalar
 from bpserve.models.errors import Notice
-from bpserve.models.fields import Field, Kind
-from bpserve.models.metrics import Metrics
+from bpserve.models.evaluation.metrics import Metrics
+from bpserve.models.fields.field import Field, Kind
+from bpserve.models.fields.schema import Schema
 from bpserve.models.options import Label
-from bpserve.models.schema import Schema
-from bpserve.models.training import Check
+from bpserve.models.table.cells import Scalar
+from bpserve.models.training.loop import Check
 
 _LISTED_CATEGORIES = 50
 

@@ -17,9 +17,9 @@ import requests
 
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
-from bpserve.models.pipeline import train
-from bpserve.models.table import Table
-from bpserve.models.training import Runtime
+from bpserve.models.table.columns import Table
+from bpserve.models.training.loop import Runtime
+from bpserve.models.training.pipeline import train
 from bpserve.service.options import TrainRequest, validate
 
 ROOT = Path(__file__).parent.parent

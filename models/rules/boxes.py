@@ -3,7 +3,7 @@
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields import MISSING, OTHER
+from bpserve.models.fields.field import MISSING, OTHER
 from bpserve.models.rules.space import Box, Space
 
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.dataset import Dataset
 from bpserve.models.errors import Findings, InputError, quote, quote_some
-from bpserve.models.fitting import Workshop
-from bpserve.models.folds import hold_out
-from bpserve.models.metrics import Metrics, figure
+from bpserve.models.evaluation.metrics import Metrics, figure
+from bpserve.models.fields.schema import Schema, Values
 from bpserve.models.options import RuleOptions
 from bpserve.models.rules.extracting import ALWAYS_NEGLIGIBLE, extract
 from bpserve.models.rules.rulelist import RuleList
-from bpserve.models.schema import Schema, Values
+from bpserve.models.training.dataset import Dataset
+from bpserve.models.training.splits import hold_out
+from bpserve.models.training.trainer import Workshop
 
 _CROSS_VALIDATED_BELOW = 1_500
 _FOLDS = 4

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from bpserve.models.classifier import Classifier
-from bpserve.models.fitting import Workshop
+from bpserve.models.fields.schema import Values
 from bpserve.models.rules.assembling import Assembly, Task
 from bpserve.models.rules.clusters import hidden_states
 from bpserve.models.rules.questions import questions
 from bpserve.models.rules.rulelist import Rule, RuleList
 from bpserve.models.rules.space import fit_axes, to_space
-from bpserve.models.schema import Values
+from bpserve.models.training.trainer import Workshop
 
 _TRIAL_ROWS = 6_000
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from bpserve.models.cells import Scalar
-from bpserve.models.fields import FIRST_CATEGORY, Field
+from bpserve.models.fields.field import FIRST_CATEGORY, Field
+from bpserve.models.fields.schema import Schema
 from bpserve.models.options import Label
 from bpserve.models.rules.rulelist import Condition, RuleList, codes_of
-from bpserve.models.schema import Schema
+from bpserve.models.table.cells import Scalar
 
 
 def _shown(value: object) -> str:

@@ -9,12 +9,12 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.cells import Scalar, category_key
-from bpserve.models.dates import to_seconds
-from bpserve.models.fields import MISSING, Field
+from bpserve.models.fields.field import MISSING, Field
+from bpserve.models.fields.schema import Schema, Values
 from bpserve.models.options import Label
 from bpserve.models.report import RulesReport
-from bpserve.models.schema import Schema, Values
+from bpserve.models.table.cells import Scalar, category_key
+from bpserve.models.table.dates import to_seconds
 
 Operator = Literal["<", "<=", ">", ">=", "in", "not_in", "is_missing", "is_present"]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.cells import plain
-from bpserve.models.dates import to_iso
-from bpserve.models.fields import FIRST_CATEGORY, MISSING, OTHER, Field
+from bpserve.models.fields.field import FIRST_CATEGORY, MISSING, OTHER, Field
+from bpserve.models.fields.schema import Schema, Values
 from bpserve.models.rules.rulelist import Condition, columns_by_name
 from bpserve.models.rules.thresholds import roundest
-from bpserve.models.schema import Schema, Values
+from bpserve.models.table.cells import plain
+from bpserve.models.table.dates import to_iso
 
 Box = dict[int, Bools]
 """For each axis that a rule tests, which bins pass."""

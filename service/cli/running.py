@@ -28,8 +28,8 @@ _EPILOG = "Each option is also an environment variable, such as BPSERVE_DATA_DIR
 @_database_url
 def serve(**given: Any) -> None:
     """Run the web workers and their trainers."""
+    from bpserve.service.server.arbiter import serve
     from bpserve.service.settings import is_loopback
-    from bpserve.service.web.server import serve
 
     settings = _settings(given)
     if not (is_loopback(settings.host) or settings.has_keys or settings.allow_anonymous):

@@ -8,9 +8,9 @@ from flask import Blueprint, Response, redirect, render_template, request, url_f
 from werkzeug.wrappers import Response as AnyResponse
 
 from bpserve.models.errors import InputError
-from bpserve.models.labels import label_text
 from bpserve.models.rules.rendering import condition_text
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
+from bpserve.models.table.labels import label_text
 from bpserve.service.console import charts
 from bpserve.service.console.preview import preview_fields
 from bpserve.service.formats.jsontext import parse_json

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from bpserve.models.errors import Findings, InputError
-from bpserve.models.fields import Field
-from bpserve.models.inference import infer_field
+from bpserve.models.fields.field import Field
+from bpserve.models.fields.kinds import infer_field
 from bpserve.models.limits import Limits
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bpserve.models.cells import NUMBER, loose_name
 from bpserve.models.limits import Limits
+from bpserve.models.table.cells import NUMBER, loose_name
 from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bpserve.models.cells import loose_name
 from bpserve.models.errors import quote
-from bpserve.models.table import Column, Table
+from bpserve.models.table.cells import loose_name
+from bpserve.models.table.columns import Column, Table
 from bpserve.service.formats.header import Header, Row, filled_length
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.typed import Decimal, Text, Typist, coded_text, is_text

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bpserve.models.cells import NUMBER, loose_name
 from bpserve.models.errors import Notice, quote, quote_some
+from bpserve.models.table.cells import NUMBER, loose_name
 from bpserve.service.formats.parsed import Expected, unreadable
 
 Row = tuple[int, list[str]]

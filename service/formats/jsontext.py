@@ -7,7 +7,7 @@ import pydantic_core
 
 from bpserve.models.errors import InputError
 from bpserve.models.limits import Limits
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
 from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.text import Bytes
 

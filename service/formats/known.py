@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
 from bpserve.service.options import DEFAULT_MODEL, PredictRequest
 
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"]*)"')

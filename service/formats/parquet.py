@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from bpserve.models.errors import quote
 from bpserve.models.limits import Limits
-from bpserve.models.table import Column, Table
+from bpserve.models.table.columns import Column, Table
 from bpserve.service.formats.parsed import Parsed, unreadable
 from bpserve.service.formats.text import Bytes
 from bpserve.service.formats.typed import coded_text

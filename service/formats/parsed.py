@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import TracebackType
 
-from bpserve.models.cells import loose_name
 from bpserve.models.errors import InputError, Notice
+from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
-from bpserve.models.schema import Schema
-from bpserve.models.table import Column, Table
+from bpserve.models.table.cells import loose_name
+from bpserve.models.table.columns import Column, Table
 
 
 @dataclass(frozen=True)

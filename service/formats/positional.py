@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bpserve.models.errors import InputError, quote_some
-from bpserve.models.schema import Schema
-from bpserve.models.table import Column, Table, row_count
+from bpserve.models.fields.schema import Schema
+from bpserve.models.table.columns import Column, Table, row_count
 
 
 def table_of_columns(columns: dict[str, Column]) -> Table:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.formats.jsontext import parse_json, read_json_lines
 from bpserve.service.formats.parsed import Expected, Parsed

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bpserve.models.errors import InputError, quote
+from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
-from bpserve.models.schema import Schema
-from bpserve.models.table import Column, Table
+from bpserve.models.table.columns import Column, Table
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.positional import by_position, table_of_columns
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.arrays import Floats
-from bpserve.models.cells import CODE, GAP_WORDS, loose_name
 from bpserve.models.errors import InputError, Notice, quote
-from bpserve.models.table import Coded, Column
+from bpserve.models.table.cells import CODE, GAP_WORDS, loose_name
+from bpserve.models.table.columns import Coded, Column
 from bpserve.service.formats.parsed import unreadable
 
 Text = Any

@@ -9,10 +9,10 @@ from typing import TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
-from bpserve.models import bundle
 from bpserve.models.errors import InputError
-from bpserve.models.pipeline import train
-from bpserve.models.training import Progress, Runtime
+from bpserve.models.export import bundle
+from bpserve.models.training.loop import Progress, Runtime
+from bpserve.models.training.pipeline import train
 from bpserve.service.formats.reading import read_training
 from bpserve.service.logs import log, log_fault
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of

@@ -7,8 +7,8 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from bpserve.models import bundle
 from bpserve.models.errors import InputError
+from bpserve.models.export import bundle
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.options import LIVE

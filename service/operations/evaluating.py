@@ -5,13 +5,13 @@ from typing import NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.dataset import find_column
-from bpserve.models.drift import Drift, drift
 from bpserve.models.errors import Findings, InputError, Notice, quote, quote_some
-from bpserve.models.labels import UNLABELLED, read_labels
+from bpserve.models.evaluation.drift import Drift, drift
+from bpserve.models.evaluation.metrics import Metrics, measure
 from bpserve.models.limits import Limits
-from bpserve.models.metrics import Metrics, measure
-from bpserve.models.table import ABSENT, Table, cells_of, fill_absent
+from bpserve.models.table.columns import ABSENT, Table, cells_of, fill_absent
+from bpserve.models.table.labels import UNLABELLED, read_labels
+from bpserve.models.training.dataset import find_column
 from bpserve.service.operations.catalog import Loaded
 
 

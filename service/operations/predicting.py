@@ -8,11 +8,11 @@ from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
-from bpserve.models.explaining import Explanation, explain
+from bpserve.models.evaluation.explanations import Explanation, explain
 from bpserve.models.limits import Limits
 from bpserve.models.options import Label
 from bpserve.models.rules.rulelist import RuleDocument, RuleList
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
 from bpserve.service import telemetry
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.operations.catalog import Loaded

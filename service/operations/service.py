@@ -3,8 +3,8 @@
 import threading
 import time
 
-from bpserve.models import bundle
 from bpserve.models.errors import InputError, quote
+from bpserve.models.export import bundle
 from bpserve.service.formats.reading import training_request
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog

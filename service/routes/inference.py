@@ -10,7 +10,7 @@ from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
-from bpserve.models.fields import Field
+from bpserve.models.fields.field import Field
 from bpserve.models.model import Model
 from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
 from bpserve.service.operations.predicting import Outcome, predict

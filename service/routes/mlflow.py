@@ -8,10 +8,10 @@ from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
+from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.options import Label
-from bpserve.models.schema import Schema
-from bpserve.models.table import Table
+from bpserve.models.table.columns import Table
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.positional import by_position, table_of_columns

@@ -148,7 +148,7 @@ def export_version(name: str, version: int | str) -> Response:
         data, extension = service.registry.bundle(name, number), "bpserve"
     else:
         require("onnx", extra="onnx")
-        from bpserve.models.onnx_export import to_onnx
+        from bpserve.models.export.onnx_graph import to_onnx
 
         data, extension = to_onnx(service.catalog.get(name, number).model), "onnx"
     disposition = f"attachment; filename*=UTF-8''{quote(name)}-{number}.{extension}"

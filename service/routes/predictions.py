@@ -7,10 +7,10 @@ from flask import Blueprint
 from werkzeug.datastructures import MIMEAccept
 from werkzeug.http import parse_accept_header
 
-from bpserve.models.dataset import find_column
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
-from bpserve.models.table import cells_of
+from bpserve.models.table.columns import cells_of
+from bpserve.models.training.dataset import find_column
 from bpserve.service.formats.known import likely_model, read_known
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.reading import Body

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.report import Report
-from bpserve.models.training import Progress
+from bpserve.models.training.loop import Progress
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB

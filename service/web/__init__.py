@@ -1,1 +1,1 @@
-"""HTTP plumbing that every route shares, and the gunicorn server."""
+"""HTTP plumbing that every route shares."""

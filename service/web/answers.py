@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from bpserve.models.cells import NUMBER, is_gap, plain
 from bpserve.models.errors import RecordError
-from bpserve.models.explaining import BASELINE
-from bpserve.models.labels import label_text
+from bpserve.models.evaluation.explanations import BASELINE
+from bpserve.models.table.cells import NUMBER, is_gap, plain
+from bpserve.models.table.labels import label_text
 from bpserve.service.operations.predicting import Outcome
 
 Kept = dict[str, Sequence[Any]]

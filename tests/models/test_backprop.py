@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from bpserve.models.backprop import Backprop
-from bpserve.models.network import softmax
+from bpserve.models.network.backprop import Backprop
+from bpserve.models.network.network import softmax
 
 
 def random_case(sizes, activation, output):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from bpserve.models.examples import Examples
-from bpserve.models.member import Member, new_backprop
-from bpserve.models.plan import Plan
+from bpserve.models.training.examples import Examples
+from bpserve.models.training.member import Member, new_backprop
+from bpserve.models.training.plan import Plan
 from tests.support import XOR, accuracy, customers, fit, labels, probabilities
 
 NO_ROWS = np.zeros(0, int)

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpserve.models import bundle
 from bpserve.models.errors import InputError
+from bpserve.models.export import bundle
+from bpserve.models.export.onnx_graph import to_onnx
 from bpserve.models.limits import Limits
-from bpserve.models.onnx_export import to_onnx
 from tests.support import QUICK, customers, fit, labels, probabilities
 
 TINY = {"params": {"hidden_layers": [2], "members": 1, "epochs": 2, "numeric_bins": 2}}

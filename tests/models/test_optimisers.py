@@ -1,7 +1,7 @@
 import numpy as np
 
-from bpserve.models.backprop import Backprop
-from bpserve.models.optimisers import Adam, Muon
+from bpserve.models.network.backprop import Backprop
+from bpserve.models.network.optimisers import Adam, Muon
 
 
 def test_adam_matches_its_published_form():

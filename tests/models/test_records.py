@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bpserve.models import bundle
 from bpserve.models.errors import Findings, InputError
+from bpserve.models.export import bundle
 from tests.support import QUICK, accuracy, codes, customers, fit, labels, probabilities, read
 
 RECORD = {"age": 30, "plan": "free", "spend": 12.5}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpserve.models.errors import InputError
-from bpserve.models.explaining import explain
+from bpserve.models.evaluation.explanations import explain
 from bpserve.models.rules.rendering import as_sql, as_text
 from bpserve.models.rules.thresholds import roundest
 from tests.support import QUICK, XOR, accuracy, customers, fit, probabilities, read

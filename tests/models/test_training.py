@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from bpserve.models import examples
 from bpserve.models.errors import InputError
-from bpserve.models.metrics import measure
+from bpserve.models.evaluation.metrics import measure
+from bpserve.models.training import examples
 from tests.support import QUICK, XOR, accuracy, codes, customers, fit, labels, probabilities
 
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from bpserve.models.errors import InputError
 from bpserve.models.limits import Limits
-from bpserve.models.pipeline import train
-from bpserve.models.table import cells_of
-from bpserve.models.training import Runtime
+from bpserve.models.table.columns import cells_of
+from bpserve.models.training.loop import Runtime
+from bpserve.models.training.pipeline import train
 from bpserve.service.formats.reading import read_training
 from bpserve.service.formats.upload import Source
 from tests.support import QUICK, as_csv, customers, fit

@@ -1,0 +1,1 @@
+"""A model as a bundle or as an ONNX graph."""

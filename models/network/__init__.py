@@ -1,0 +1,1 @@
+"""Layers, activations, losses, back-propagation and optimisers."""

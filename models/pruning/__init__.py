@@ -1,0 +1,1 @@
+"""Removing the links, units and fields that a network can do without."""

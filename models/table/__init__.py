@@ -1,0 +1,1 @@
+"""The columnar table, and what its cells mean as numbers, dates and labels."""

@@ -1,0 +1,25 @@
+"""Scaling scores so that their probabilities match how often they come true."""
+
+import numpy as np
+
+from bpserve.models.arrays import Floats, Ints
+from bpserve.models.network.network import softmax
+
+
+def fit_sharpness(scores: Floats, labels: Ints, row_weights: Floats | None) -> tuple[float, float]:
+    """The factor on [rows, classes] scores with the least log loss, and that loss."""
+    margins = (scores - scores[np.arange(len(labels)), labels, None]).astype(np.float64, order="F")
+    weights = np.ones(len(labels)) if row_weights is None else row_weights / row_weights.mean()
+    sharpness = 1.0
+    for _ in range(8):
+        expected = softmax(sharpness * margins) * margins
+        mean = expected.sum(axis=1)
+        # One row's worth of pull towards 1 keeps rows that are all right from asking for infinity.
+        slope = weights @ mean + (sharpness - 1)
+        curvature = weights @ ((expected * margins).sum(axis=1) - mean * mean) + 1
+        previous = sharpness
+        sharpness = min(max(sharpness - slope / curvature, sharpness / 2), sharpness * 2)
+        if abs(sharpness - previous) < 0.02 * previous:
+            break
+    likelihood = softmax(sharpness * margins)[np.arange(len(labels)), labels]
+    return float(sharpness), float(-weights @ np.log(likelihood.clip(1e-15)) / len(labels))

@@ -1,0 +1,166 @@
+"""From a training table to a schema, typed values and class indices."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bpserve.models.arrays import Ints
+from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, quote, quote_some
+from bpserve.models.fields.kinds import infer_field
+from bpserve.models.fields.schema import Schema, Values
+from bpserve.models.limits import Limits
+from bpserve.models.options import Label, Split, TrainOptions
+from bpserve.models.table.cells import is_gap, loose_name, plain
+from bpserve.models.table.columns import ABSENT, Column, Table, cells_of, fill_absent, has_absent
+from bpserve.models.table.labels import UNLABELLED, find_classes, read_labels
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The labelled rows of a training table."""
+
+    target: str
+    classes: list[Label]
+    labels: Ints
+    schema: Schema
+    values: Values
+    table: Table
+    options: TrainOptions
+    """With every field name spelt as the table spells it."""
+
+
+def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findings) -> Dataset:
+    if not table.rows:
+        raise InputError("no_records", "There are no records to train on.")
+    table.reject_strays(findings)
+    findings.raise_errors()
+    table = table.flattened(limits)
+    columns = _merge_spellings(table.columns) if table.ragged else dict(table.columns)
+    for name in options.defaults:  # a field that only ever has its default is in no record
+        if nearest(name, columns, cutoff=0.85) is None and find_column(name, columns) is None:
+            columns[name] = (ABSENT,) * table.rows
+    options = _respell(options, columns)
+    for name, default in options.defaults.items():
+        columns[name] = fill_absent(columns[name], (default,) * table.rows)
+    target_column = columns.pop(options.target)
+    classes = find_classes(target_column, options, limits)
+    labels = read_labels(options.target, target_column, classes, findings)
+    findings.raise_errors()
+    labelled = _labelled_rows(labels, classes, options, findings)
+    table = Table(table.rows, columns, table.ragged)
+    if len(labelled) < table.rows:
+        table, labels = table.take(labelled), labels[labelled]
+
+    fields = [infer_field(*item, options, limits, findings) for item in table.columns.items()]
+    schema = Schema(fields, options.defaults)
+    if not findings.errors:
+        values = schema.read(table, findings, limits, warn_unseen=False)
+    for error in findings.errors:
+        error["record"] = int(labelled[error["record"]])
+    findings.raise_errors()
+    _check_schema(schema, limits)
+    return Dataset(options.target, classes, labels, schema, values, table, options)
+
+
+def find_column(name: str, columns: dict[str, Any]) -> str | None:
+    """The column called `name`, or else the only one that differs just in case and spaces."""
+    if name in columns:
+        return name
+    loose = loose_name(name)
+    matches = [column for column in columns if loose_name(column) == loose]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _merge_spellings(columns: dict[str, Column]) -> dict[str, Column]:
+    """Join columns such as "Age" and "age " where no record has both."""
+    merged: dict[str, Column] = {}
+    first_spelling: dict[str, str] = {}
+    for name, column in columns.items():
+        first = first_spelling.setdefault(loose_name(name), name)
+        if first != name and has_absent(column):
+            pairs = zip(cells_of(merged[first]), cells_of(column), strict=True)
+            if all(ABSENT in pair for pair in pairs):
+                merged[first] = fill_absent(merged[first], column)
+                continue
+        merged[name] = column
+    return merged
+
+
+def _respell(options: TrainOptions, columns: dict[str, Column]) -> TrainOptions:
+    def spelt(name: str, option: str) -> str:
+        found = find_column(name, columns)
+        if found is None:
+            raise InputError(
+                "unknown_field",
+                f"{option} names the field {quote(name)}, which no record has."
+                f"{did_you_mean(name, columns)} The fields are {quote_some(list(columns), 12)}.",
+            )
+        return found
+
+    target = spelt(options.target, "target")
+    fields = {spelt(name, "fields"): kind for name, kind in options.fields.items()}
+    split = options.split
+    if split is not None:
+        named = [name for name in (split.time, split.group) if name is not None]
+        if len(named) != 1 or (name := spelt(named[0], "split")) == target:
+            raise InputError(
+                "invalid_option", 'split takes one of "time" and "group", and not the target.'
+            )
+        split = Split(time=name) if split.group is None else Split(group=name)
+        if split.group is not None:
+            fields.setdefault(name, "ignored")
+    return replace(
+        options,
+        target=target,
+        fields=fields,
+        defaults={
+            spelt(name, "defaults"): _default(cell) for name, cell in options.defaults.items()
+        },
+        split=split,
+    )
+
+
+def _default(cell: Any, may_be_vector: bool = True) -> Any:
+    if isinstance(cell, list) and may_be_vector:
+        return [_default(item, may_be_vector=False) for item in cell]
+    if isinstance(cell, list | dict):
+        raise InputError("invalid_option", "defaults takes plain values, under dotted names.")
+    return None if is_gap(cell) else plain(cell)
+
+
+def _labelled_rows(
+    labels: Ints, classes: list[Label], options: TrainOptions, findings: Findings
+) -> Ints:
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    left_out = len(labels) - len(labelled)
+    counted = f"{left_out} of {len(labels)} records have no {quote(options.target)}"
+    if left_out > 0.2 * len(labels) and not options.drop_unlabelled:
+        raise InputError(
+            "unlabelled_records",
+            f'{counted}. Send "drop_unlabelled": true to leave them out, or "defaults" to say '
+            "which class an absent label means.",
+        )
+    if len(classes) < 2:
+        raise InputError(
+            "one_class",
+            f"Training needs at least two classes, and {quote(options.target)} holds "
+            + (f"only one class, {quote(classes[0])}." if classes else "none."),
+        )
+    if left_out:
+        findings.warn("unlabelled_records", f"{counted} and were left out.")
+    return labelled
+
+
+def _check_schema(schema: Schema, limits: Limits) -> None:
+    if not schema.used_fields:
+        reasons = "".join(f" {quote(field.name)}: {field.reason}." for field in schema.fields[:8])
+        raise InputError(
+            "no_usable_field",
+            f'There is no usable field to learn from.{reasons} "fields" can set a field\'s kind.',
+        )
+    findings = Findings()
+    record = {field.name: schema.defaults.get(field.name) for field in schema.used_fields}
+    schema.read(Table.from_records([record], limits), findings, limits)
+    for error in findings.errors:
+        raise InputError("invalid_option", f"defaults, {quote(error['field'])}: {error['message']}")

@@ -1,0 +1,146 @@
+"""The training loop: members advance side by side, and are scored together on held-out rows."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from bpserve.models.arrays import Floats, Ints
+from bpserve.models.network.network import Network
+from bpserve.models.training.calibration import fit_sharpness
+from bpserve.models.training.examples import Examples
+from bpserve.models.training.member import Member
+
+_MONITORED_ROWS = 8_000
+_PULSE_SECONDS = 0.1
+_FAIR_TRY = 0.3
+# Below this many multiplications a step, threads lose more to the interpreter lock than they save.
+_THREAD_WORTHY = 3_000_000
+
+
+class Progress(TypedDict, total=False):
+    stage: str
+    done: float
+    epoch: float
+    loss: float
+
+
+class Check(TypedDict):
+    epoch: float
+    loss: float
+    held_out_loss: float | None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What a run may use. `report` is called several times a second, and may raise to end it."""
+
+    report: Callable[[Progress], None] = lambda progress: None
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    networks: list[Network]
+    held_out: list[Ints]
+    history: list[Check]
+    epochs: float
+    stopped_because: str
+
+
+def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") -> Fit:
+    plan, examples = members[0].plan, members[0].examples
+    monitored = [member.held_out[: _MONITORED_ROWS // len(members)] for member in members]
+    rows = np.concatenate(monitored)
+    history: list[Check] = []
+    best_loss, waited = math.inf, 0
+    kept: list[Network] = []
+    stopped_because = "reached the epoch limit"
+    pulse = _Pulse(members, runtime, stage)
+    work = members[0].batch_size * members[0].backprop.weights.size
+    with ThreadPoolExecutor(runtime.threads) as pool:
+        each = pool.map if runtime.threads > 1 and work >= _THREAD_WORTHY else map
+        for check in range(1, plan.checks + 1):
+            # Checks are densest at the start, where a small noisy table has its best weights.
+            share = (check / plan.checks) ** 1.6
+            steps = sum(member.steps for member in members)
+            list(each(Member.advance, members, [share] * len(members), [pulse] * len(members)))
+            if steps == sum(member.steps for member in members):
+                continue
+            networks = [member.network() for member in members]
+            loss = None
+            if len(rows):
+                scores = held_out_scores(networks, monitored, examples, pulse)
+                _, loss = fit_sharpness(scores, examples.labels[rows], examples.row_weights(rows))
+            epochs = max(member.epochs for member in members)
+            mean_loss = float(np.mean([member.loss for member in members]))
+            history.append({"epoch": round(epochs, 2), "loss": mean_loss, "held_out_loss": loss})
+            waited += 1
+            if loss is None or plan.patience is None:
+                kept, waited = networks, 0
+            elif loss < best_loss:
+                kept, best_loss, waited = networks, loss, 0
+            if all(member.stopped_because for member in members):
+                stopped_because = str(members[0].stopped_because)
+                break
+            # Some tables, such as parity, show no progress at first.
+            if plan.patience and waited >= plan.patience and _FAIR_TRY <= share < 1:
+                stopped_because = "the held-out loss stopped improving"
+                break
+    return Fit(kept, [member.held_out for member in members], history, epochs, stopped_because)
+
+
+def held_out_scores(
+    networks: Sequence[Network],
+    rows: Sequence[Ints],
+    examples: Examples,
+    pulse: Callable[[], None] = lambda: None,
+) -> Floats:
+    """Each network's scores for its own rows, one network after another."""
+    scores = []
+    for network, own_rows in zip(networks, rows, strict=True):
+        for block in examples.blocks(own_rows):
+            scores.append(network.scores(examples.inputs(block)[:, 1:]))
+            pulse()
+    return np.concatenate(scores)
+
+
+def checked_scores(result: Fit, examples: Examples) -> tuple[Floats, Ints]:
+    """Scores from members that never saw the row, and those rows. With none held out, all rows."""
+    held_out = result.held_out
+    if not len(held_out[0]):
+        held_out = [np.arange(len(examples.labels))] * len(held_out)
+    scores = held_out_scores(result.networks, held_out, examples)
+    rows, place, counts = np.unique(
+        np.concatenate(held_out), return_inverse=True, return_counts=True
+    )
+    means = np.zeros((len(rows), scores.shape[1]))
+    np.add.at(means, place, scores)
+    return means / counts[:, None], rows
+
+
+class _Pulse:
+    """Called on every step; reports now and then."""
+
+    def __init__(self, members: Sequence[Member], runtime: Runtime, stage: str) -> None:
+        self._members, self._report, self._stage = members, runtime.report, stage
+        self._due = 0.0
+        self._totals = 0.0, 0
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _PULSE_SECONDS
+        members = self._members
+        done = sum(member.steps / member.total_steps for member in members) / len(members)
+        epoch = round(done * members[0].plan.epochs, 2)
+        progress: Progress = {"stage": self._stage, "done": round(done, 4), "epoch": epoch}
+        losses, counts = zip(*(member.totals for member in members), strict=True)
+        (loss_before, rows_before), self._totals = self._totals, (sum(losses), sum(counts))
+        if sum(counts) > rows_before:
+            progress["loss"] = (sum(losses) - loss_before) / (sum(counts) - rows_before)
+        self._report(progress)

@@ -1,0 +1,40 @@
+"""Every setting of one member's training. A recipe chooses them, and `params` overrides them."""
+
+from dataclasses import dataclass
+
+from bpserve.models.network.network import Output
+from bpserve.models.options import Activation, OptimiserName
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    hidden_layers: list[int]
+    activation: Activation
+    output: Output
+    """Softmax trains in float32 on log loss; logistic in float64 on squared error."""
+    optimiser: OptimiserName
+    """Plain descent keeps its rate. Under the others it rises briefly, then falls to zero."""
+    epochs: float
+    batch_size: int
+    learning_rate: float
+    momentum: float = 0.0
+    weight_range: float | None = None
+    """None scales the first weights to each layer's size."""
+
+    dropout: float = 0.0
+    weight_decay: float = 0.0
+    input_penalty: float = 0.0
+    """A steady pull towards zero on each input's weights."""
+    ramp_penalty: float = 0.0
+    """The same for ramps: the higher, the smoother the member."""
+    field_penalty: float = 0.0
+    """A decay that falls hardest on the fields that the member uses least."""
+    link_penalty: float = 0.0
+    """Added to the summed loss for each unit of absolute weight. Links at zero then stay there."""
+
+    target_error: float | None = None
+    tolerance: float | None = None
+    patience: int | None = None
+    """With a patience, the weights from the best check are kept, not the last ones."""
+    checks: int = 14
+    """How often the held-out rows are scored."""

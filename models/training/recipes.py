@@ -1,0 +1,136 @@
+"""What each recipe chooses, from the size and shape of the table. docs/recipes.md says why."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bpserve.models.errors import InputError
+from bpserve.models.options import Params
+from bpserve.models.training.dataset import Dataset
+from bpserve.models.training.plan import Plan
+
+_FEWEST_STEPS = 200
+_MOST_RAMPS = 1_500
+_FEW_FIELDS = 10
+# Members differ in how smooth they are and how few fields they lean on, so their errors differ.
+_RAMP_PENALTIES = (0.02, 0.1, 0.04, 0.06)
+_FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
+
+
+@dataclass(frozen=True)
+class Effort:
+    members: int
+    widths: tuple[int, int]
+    """For tables under and over 10,000 rows, where a wider layer costs more and adds less."""
+    epochs: float
+    """For 1,500 rows; larger tables get fewer."""
+    checks: int
+
+
+EFFORTS = {
+    "fast": Effort(members=2, widths=(64, 48), epochs=26, checks=7),
+    "auto": Effort(members=4, widths=(96, 64), epochs=40, checks=14),
+    "best": Effort(members=16, widths=(128, 128), epochs=50, checks=14),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    plans: list[Plan]
+    """One for each member."""
+    bins: int
+    holdout: float
+    grows: bool = False
+    """Whether the hidden layer's size is still to be found."""
+
+
+def choose_recipe(data: Dataset) -> Recipe:
+    params = data.options.params
+    recipe = _classic(data, params) if data.options.recipe == "classic" else _modern(data, params)
+    given: dict[str, Any] = {
+        name: value
+        for name, value in vars(params).items()
+        if value is not None and name in Plan.__annotations__
+    }
+    if params.epochs is not None:
+        given = {"patience": None, "target_error": None, "tolerance": None, **given}
+    return replace(
+        recipe,
+        plans=[replace(plan, **given) for plan in recipe.plans],
+        bins=recipe.bins if params.numeric_bins is None else params.numeric_bins,
+        holdout=recipe.holdout if params.holdout is None else params.holdout,
+    )
+
+
+def _modern(data: Dataset, params: Params) -> Recipe:
+    if params.updates is not None:
+        raise InputError("invalid_option", 'params.updates needs "recipe": "classic".')
+    effort, rows, schema = EFFORTS[data.options.recipe], len(data.labels), data.schema
+    members = params.members or effort.members
+    vector_inputs = sum(field.length for field in schema.vector_fields)
+    # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
+    is_rich = vector_inputs * rows >= 2_000_000
+    width = effort.widths[rows >= 10_000]
+    if len(data.classes) > 16 or is_rich:
+        width = 2 * effort.widths[1]
+    batch_size = params.batch_size or min(max(2 ** round(math.log2(3.5 * rows**0.5)), 16), 512)
+    epochs = max(effort.epochs * (1500 / rows) ** 0.5, effort.epochs / 16) * (1 + is_rich)
+    epochs = max(epochs, _FEWEST_STEPS * effort.epochs / 40 / math.ceil(rows / batch_size))
+    # Rates and schedules that people bring from elsewhere were written for Adam.
+    own_schedule = params.learning_rate or params.batch_size or params.epochs
+    optimiser = params.optimiser or ("adam" if own_schedule else "muon")
+    plan = Plan(
+        hidden_layers=[min(2 * width, 256) if is_rich else width, width],
+        activation="relu",
+        output="softmax",
+        optimiser=optimiser,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate={"muon": 0.015, "adam": 0.005, "descent": 0.005 / batch_size}[optimiser],
+        momentum=0.9,
+        dropout=0.05,
+        weight_decay=0.02,
+        patience=4,
+        checks=effort.checks,
+    )
+    if is_rich:
+        plan = replace(plan, learning_rate=plan.learning_rate / 3, dropout=0.15, weight_decay=0.2)
+    plans = [plan] * members
+    if optimiser == "muon" and not is_rich:
+        crowding = min(max(len(schema.used_fields) - _FEW_FIELDS, 0) / 22, 2.25)
+        plans = [
+            replace(
+                plan,
+                input_penalty=0.04,
+                ramp_penalty=_RAMP_PENALTIES[index % 4],
+                field_penalty=_FIELD_PENALTIES[index % 4] * crowding,
+            )
+            for index in range(members)
+        ]
+    bins = min(8, _MOST_RAMPS // max(len(schema.number_fields), 1))
+    # Small tables need a large share held out to judge by; large ones need only enough rows.
+    holdout = min(max(600 / rows, 0.4), 1) / members if rows < 20_000 else 8_000 / rows / members
+    holdout = 0.2 if data.options.split and data.options.split.time else min(holdout, 0.2)
+    return Recipe(plans, bins if bins > 1 else 0, max(holdout, 0.002))
+
+
+def _classic(data: Dataset, params: Params) -> Recipe:
+    rows = len(data.labels)
+    if params.updates and params.batch_size:
+        raise InputError("invalid_option", "Give params.updates or params.batch_size, not both.")
+    batch_size = min(params.batch_size or (rows if params.updates == "batch" else 1), rows)
+    steps = min(30_000, 3_000_000 / batch_size)
+    plan = Plan(
+        hidden_layers=[2],
+        activation="logistic",
+        output="logistic",
+        optimiser="descent",
+        epochs=min(max(round(steps * batch_size / rows), 2), 10_000),
+        batch_size=batch_size,
+        learning_rate=min(0.3, 4 / batch_size),  # the gradient is a sum over the batch
+        weight_range=1.0,
+        target_error=0.001,
+        tolerance=1e-6,
+        patience=6,
+    )
+    return Recipe([plan] * (params.members or 1), 0, 0.2, grows=params.hidden_layers is None)

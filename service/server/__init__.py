@@ -1,0 +1,1 @@
+"""gunicorn, and the bridge from its event loop to the Flask app."""
