@@ -34,8 +34,8 @@ def ours(sizes, inputs, labels):
         momentum=0.9,
     )
     examples = Examples(np.hstack([np.ones((ROWS, 1), np.float32), inputs]), labels)
-    backprop = new_backprop(plan, sizes[0], sizes[-1], rng)
-    fit([Member(plan, backprop, examples, np.zeros(0, int), rng)], Runtime())
+    backprop = new_backprop(plan, examples, sizes[-1], rng)
+    fit([Member(plan, backprop, examples, rng)], Runtime())
 
 
 def scikit_learn(sizes, inputs, labels):

@@ -7,9 +7,11 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.encoding.encoder import Encoder
-from bpserve.models.fields.schema import Schema, Values
+from bpserve.models.evaluation.metrics import Cutoff
+from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Network, softmax
-from bpserve.models.options import Label
+from bpserve.models.table.cells import Label
 from bpserve.models.table.labels import label_text
 
 _BLOCK_CELLS = 200_000
@@ -21,10 +23,7 @@ class Classifier:
     schema: Schema
     encoder: Encoder
     network: Network
-    positive: int
-    """With two classes, the one of interest: the caller's choice, or else the rarer."""
-    threshold: float | None
-    """The probability from which the answer is `positive`; None means the likeliest class."""
+    cutoff: Cutoff
 
     @cached_property
     def class_names(self) -> list[str]:
@@ -50,8 +49,4 @@ class Classifier:
         return np.vstack([self.probabilities(values.take(slice(at, at + block))) for at in starts])
 
     def decide(self, probabilities: Floats) -> Ints:
-        if self.threshold is None:
-            likeliest: Ints = probabilities.argmax(axis=1)
-            return likeliest
-        flagged = probabilities[:, self.positive] >= self.threshold
-        return np.where(flagged, self.positive, 1 - self.positive)
+        return self.cutoff.decide(probabilities)

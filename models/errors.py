@@ -65,6 +65,12 @@ class Findings:
         )
 
 
+def require(condition: object, fault: str) -> None:
+    """For checks on a model from outside."""
+    if not condition:
+        raise ValueError(fault)
+
+
 def quote(value: object) -> str:
     """A user's value, cut short enough for a message."""
     text = repr(value[:80] if isinstance(value, str | list) else value)

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Len, Lt
 
-from bpserve.models.fields.field import Kind
+from bpserve.models.fields.kinds import Kind
+from bpserve.models.network.activations import Activation
+from bpserve.models.network.optimisers import OptimiserName
+from bpserve.models.table.cells import Label
 from bpserve.models.table.dates import DateOrder
 
-Label = bool | int | str
-Activation = Literal["relu", "tanh", "logistic"]
-OptimiserName = Literal["muon", "adam", "descent"]
 RecipeName = Literal["fast", "auto", "best", "classic"]
 Units = Annotated[int, Ge(1), Le(100_000)]
 Share = Annotated[float, Ge(0), Lt(1)]

@@ -1,177 +1,84 @@
-"""From typed values to the network's inputs."""
+"""From features to the network's inputs."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
-from bpserve.models.fields.schema import Values
+from bpserve.models.arrays import Ints
+from bpserve.models.encoding.categories import CategoryBlock, CategoryEncoding
+from bpserve.models.encoding.numbers import NumberBlock, NumberEncoding
+from bpserve.models.encoding.vectors import VectorEncoding
+from bpserve.models.fields.values import Values
+from bpserve.models.network.network import Inputs
 
-NO_SLOT = -1
-FARTHEST = 1e6
-"""Scaled numbers are clipped here, so that no finite input overflows float32."""
-SOFT_LIMIT = 3.0
-"""Scaled numbers approach this smoothly, so that an outlier cannot swamp the other inputs."""
+Encoding = NumberEncoding | CategoryEncoding | VectorEncoding
 
-
-@dataclass(frozen=True)
-class NumberCoding:
-    centre: float
-    scale: float
-    """A number enters as (number - centre) / scale, and a gap as 0."""
-    flags_gaps: bool = False
-    knots: list[float] = field(default_factory=list)
-    """In scaled units. Between each two, one input rises from -0.5 to 0.5."""
-    periods: list[float] = field(default_factory=list)
-    """In seconds. Each gives a date a sine and a cosine input."""
-
-    def ramps(self) -> tuple[Floats, Floats]:
-        """The middle and the slope of each ramp."""
-        low, high = np.array(self.knots[:-1]), np.array(self.knots[1:])
-        return ((low + high) / 2).astype(np.float32), (1 / (high - low)).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class CategoryCoding:
-    slots: np.ndarray
-    """For each code, which of the field's one-hot inputs it sets, or NO_SLOT."""
-    rates: np.ndarray
-    """[codes, inputs]: class evidence, for a field with too many categories for one input each."""
-
-    @property
-    def slot_count(self) -> int:
-        return int(self.slots.max()) + 1
-
-
-@dataclass(frozen=True)
-class VectorCoding:
-    centre: np.ndarray
-    scale: np.ndarray
+# Inputs of one sort lie side by side, so that all of them are computed in one step.
+_BLOCKS = ("scaled", "missing", "cycles", "one_hot", "target", "vectors", "pieces")
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """One coding for each used field. Inputs come in the blocks that `blocks` lists."""
+    """One encoding for each feature."""
 
-    numbers: list[NumberCoding]
-    categories: list[CategoryCoding]
-    vectors: list[VectorCoding]
+    numbers: list[NumberEncoding]
+    categories: list[CategoryEncoding]
+    vectors: list[VectorEncoding]
+
+    @classmethod
+    def of(cls, encodings: list[Encoding]) -> "Encoder":
+        return cls(
+            [one for one in encodings if isinstance(one, NumberEncoding)],
+            [one for one in encodings if isinstance(one, CategoryEncoding)],
+            [one for one in encodings if isinstance(one, VectorEncoding)],
+        )
+
+    @property
+    def encodings(self) -> list[Encoding]:
+        return [*self.numbers, *self.categories, *self.vectors]
 
     @cached_property
     def _block_owners(self) -> dict[str, Ints]:
-        def owners(first: int, widths: Iterable[int]) -> Ints:
-            counts = np.fromiter(widths, np.intp)
-            return np.repeat(first + np.arange(len(counts)), counts)
-
-        numbers, categories = self.numbers, self.categories
+        widths = [encoding.widths() for encoding in self.encodings]
         return {
-            "scaled": owners(0, [1] * len(numbers)),
-            "gaps": owners(0, (coding.flags_gaps for coding in numbers)),
-            "cycles": owners(0, (2 * len(coding.periods) for coding in numbers)),
-            "slots": owners(len(numbers), (coding.slot_count for coding in categories)),
-            "rates": owners(len(numbers), (coding.rates.shape[1] for coding in categories)),
-            "vectors": owners(
-                len(numbers) + len(categories), (len(coding.centre) for coding in self.vectors)
-            ),
-            "ramps": owners(0, (max(len(coding.knots) - 1, 0) for coding in numbers)),
+            block: np.repeat(np.arange(len(widths)), [one.get(block, 0) for one in widths])
+            for block in _BLOCKS
         }
 
     @cached_property
     def blocks(self) -> dict[str, slice]:
         edges = np.cumsum([0, *map(len, self._block_owners.values())]).tolist()
-        return dict(zip(self._block_owners, map(slice, edges, edges[1:]), strict=True))
+        return dict(zip(_BLOCKS, map(slice, edges, edges[1:]), strict=True))
 
     @cached_property
     def owners(self) -> Ints:
-        """For each input, the index of its field in `Schema.used_fields`."""
+        """For each dense input, the index of its feature."""
         return np.concatenate(list(self._block_owners.values()))
 
     @cached_property
     def width(self) -> int:
         return len(self.owners)
 
-    @cached_property
-    def _scaling(self) -> tuple[Floats, Floats, Floats, Floats]:
-        centre = np.array([coding.centre for coding in self.numbers])
-        scale = np.array([coding.scale for coding in self.numbers])
-        return centre - FARTHEST * scale, centre + FARTHEST * scale, centre, 1 / scale
+    def first_input(self, block: str, feature: int) -> int:
+        return int(self.blocks[block].start + self._block_owners[block].searchsorted(feature))
 
     @cached_property
-    def _ramps(self) -> tuple[Floats, Floats]:
-        middles, slopes = zip(*(coding.ramps() for coding in self.numbers), strict=True)
-        return np.concatenate(middles), np.concatenate(slopes)
+    def _number_block(self) -> NumberBlock:
+        return NumberBlock(self.numbers, self.blocks, self._block_owners)
 
     @cached_property
-    def _cycles(self) -> tuple[Floats, Floats]:
-        periods = np.array([period for coding in self.numbers for period in coding.periods])
-        return np.repeat(2 * np.pi / periods, 2), np.tile([0, np.pi / 2], len(periods))
+    def _category_block(self) -> CategoryBlock:
+        return CategoryBlock(self.categories, self.blocks, spare=self.width)
 
-    @cached_property
-    def _slots(self) -> tuple[Ints, Ints]:
-        """Where each field's codes start in a joint table, and that table of input positions."""
-        start, table = self.blocks["slots"].start, []
-        for coding in self.categories:
-            table.append(np.where(coding.slots == NO_SLOT, self.width, start + coding.slots))
-            start += coding.slot_count
-        return np.cumsum([0, *map(len, table[:-1])]), np.concatenate(table)
-
-    @cached_property
-    def _rated(self) -> list[int]:
-        return [index for index, coding in enumerate(self.categories) if coding.rates.size]
-
-    def encode(self, values: Values) -> Floats:
-        """Inputs as float32 of shape [rows, width]."""
-        rows, blocks = len(values), self.blocks
-        inputs = np.zeros((rows, self.width + 1), np.float32)  # the spare column takes NO_SLOT
+    def encode(self, values: Values) -> Inputs:
+        dense = np.zeros((len(values), self.width + 1), np.float32)
         if self.numbers:
-            self._encode_numbers(values.numbers, inputs)
+            self._number_block.write(values.numbers, dense)
         if self.categories:
-            starts, table = self._slots
-            inputs[np.arange(rows)[:, None], table[values.codes + starts]] = 1
-            if self._rated:
-                rates = [self.categories[at].rates[values.codes[:, at]] for at in self._rated]
-                inputs[:, blocks["rates"]] = np.hstack(rates)
-        start = blocks["vectors"].start
-        for coding, vectors in zip(self.vectors, values.vectors, strict=True):
-            with np.errstate(over="ignore"):
-                scaled = ((vectors - coding.centre) / coding.scale).clip(-FARTHEST, FARTHEST)
-            scaled[np.isnan(scaled)] = 0
-            inputs[:, start : start + len(coding.centre)] = _soften(scaled)
-            start += len(coding.centre)
-        return inputs[:, :-1]
-
-    def _encode_numbers(self, numbers: Floats, inputs: Floats) -> None:
-        blocks, owners = self.blocks, self._block_owners
-        lowest, highest, centre, inverse_scale = self._scaling
-        centred = np.maximum(numbers, lowest)
-        np.minimum(centred, highest, out=centred)
-        moments = centred[:, owners["cycles"]] if len(owners["cycles"]) else None
-        centred -= centre
-        centred *= inverse_scale
-        scaled = centred.astype(np.float32, order="C")
-        gaps = np.isnan(scaled)
-        if np.count_nonzero(gaps):
-            scaled[gaps] = 0
-            inputs[:, blocks["gaps"]] = gaps[:, owners["gaps"]]
-        inputs[:, blocks["scaled"]] = _soften(scaled)
-        if moments is not None:
-            frequency, phase = self._cycles
-            waves = np.sin(moments * frequency + phase)
-            inputs[:, blocks["cycles"]] = np.where(gaps[:, owners["cycles"]], 0, waves)
-        if len(owners["ramps"]):
-            middle, slope = self._ramps
-            ramps = scaled.take(owners["ramps"], axis=1)
-            ramps -= middle
-            ramps *= slope
-            ramps.clip(-0.5, 0.5, out=inputs[:, blocks["ramps"]])
-
-
-_ONE = np.float32(1)
-_SOFTNESS = np.float32(SOFT_LIMIT**-2)
-
-
-def _soften(scaled: Floats) -> Floats:
-    softened: Floats = scaled / np.sqrt(scaled * scaled * _SOFTNESS + _ONE)
-    return softened
+            self._category_block.write(values.codes, dense)
+        start = self.blocks["vectors"].start
+        for encoding, vectors in zip(self.vectors, values.arrays, strict=False):
+            dense[:, start : start + len(encoding.centre)] = encoding.encode(vectors)
+            start += len(encoding.centre)
+        return Inputs(dense[:, :-1])

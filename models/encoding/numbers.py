@@ -1,132 +1,132 @@
-"""Fitting an encoder to training rows."""
+"""Numbers as inputs: scaled, piecewise-linear, and as waves for what goes round."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.encoding.encoder import (
-    FARTHEST,
-    NO_SLOT,
-    CategoryCoding,
-    Encoder,
-    NumberCoding,
-    VectorCoding,
-)
-from bpserve.models.encoding.steps import class_cuts
-from bpserve.models.fields.field import FIRST_CATEGORY, Field
-from bpserve.models.training.dataset import Dataset
+from bpserve.models.errors import require
 
-_SAMPLE_ROWS = 50_000
-_MOST_SLOTS = 64
-_SLOTS_BESIDE_RATES = 16
-_MOST_RATES = 32
-_RATE_FOLDS = 10
-_DAY = 86_400.0
-_YEAR = 365.2425 * _DAY
-_CYCLES = {_DAY: 3, 7 * _DAY: 3, _YEAR / 12: 1, _YEAR: 2}  # period: harmonics
+FARTHEST = 1e6
+"""Scaled numbers are clipped here, so that no finite input overflows float32."""
+SOFT_LIMIT = 3.0
+"""Scaled numbers approach this smoothly, so that an outlier cannot swamp the other inputs."""
+
+_HUGE = 1e150  # numbers are clipped here, so that their differences and squares stay finite
+_ONE = np.float32(1)
+_SOFTNESS = np.float32(SOFT_LIMIT**-2)
+
+Piece = tuple[float, float]
 
 
-def fit_encoder(data: Dataset, bins: int, rng: np.random.Generator) -> tuple[Encoder, Floats]:
-    """The encoder, and the "rates" inputs of the training rows.
+@dataclass(frozen=True)
+class NumberEncoding:
+    centre: float
+    scale: float
+    """A number enters as (number - centre) / scale, and as 0 if it is missing."""
+    flags_missing: bool = False
+    pieces: list[Piece] = field(default_factory=list)
+    """In scaled units. Across each, one piecewise-linear input rises from -0.5 to 0.5."""
+    periods: list[float] = field(default_factory=list)
+    """In the number's units. Each gives a sine and a cosine input."""
 
-    A row's rates come from other rows alone, or the network would learn to read its label there.
-    """
-    rows, class_count = len(data.labels), len(data.classes)
-    sample = np.sort(rng.permutation(rows)[:_SAMPLE_ROWS])
-    numbers = [
-        _number_coding(field, column[sample], data.labels[sample], bins)
-        for field, column in zip(data.schema.number_fields, data.values.numbers.T, strict=True)
-    ]
-    categories, row_rates = [], [np.zeros((rows, 0), np.float32)]
-    for field, codes in zip(data.schema.category_fields, data.values.codes.T, strict=True):
-        counts = np.bincount(codes, minlength=FIRST_CATEGORY + len(field.categories))
-        slotted = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        rates: Floats = np.zeros((len(counts), 0), np.float32)
-        if len(slotted) > _MOST_SLOTS:
-            rates, own_rates = _class_rates(codes, len(counts), data.labels, class_count, rng)
-            row_rates.append(own_rates)
-            slotted = slotted[:_SLOTS_BESIDE_RATES]
-        slots = np.full(len(counts), NO_SLOT, np.int32)
-        slots[slotted] = np.arange(len(slotted))
-        categories.append(CategoryCoding(slots, rates))
-    vectors = [
-        _vector_coding(block[sample[:: 1 + len(sample) // 10_000]]) for block in data.values.vectors
-    ]
-    return Encoder(numbers, categories, vectors), np.hstack(row_rates)
+    def widths(self) -> dict[str, int]:
+        return {
+            "scaled": 1,
+            "missing": int(self.flags_missing),
+            "cycles": 2 * len(self.periods),
+            "pieces": len(self.pieces),
+        }
+
+    def scaled(self, numbers: Floats) -> list[float]:
+        """As the ends of pieces are kept."""
+        scaled = (numbers.clip(-_HUGE, _HUGE) - self.centre) / self.scale
+        return list(scaled.clip(-FARTHEST, FARTHEST).round(5).astype(np.float32).tolist())
+
+    def lines(self) -> tuple[Floats, Floats]:
+        """The middle and the slope of each piece."""
+        low, high = np.reshape(self.pieces, (-1, 2)).T
+        return ((low + high) / 2).astype(np.float32), (1 / (high - low)).astype(np.float32)
+
+    def check(self, size: int) -> None:
+        misfit = "a number's encoding is out of range"
+        require(1 / _HUGE <= self.scale <= 10 * _HUGE and abs(self.centre) <= 10 * _HUGE, misfit)
+        require(all(-1e7 <= low < high - 1e-9 <= 1e7 for low, high in self.pieces), misfit)
+        require(all(period >= 1 for period in self.periods), misfit)
 
 
-def _number_coding(field: Field, numbers: Floats, labels: Ints, bins: int) -> NumberCoding:
-    order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
-    if not len(order):
-        return NumberCoding(0.0, 1.0, field.has_gaps)
-    ordered = numbers[order].clip(-1e150, 1e150)
+def fit_number_encoding(numbers: Floats, flags_missing: bool, bins: int) -> NumberEncoding:
+    ordered = np.sort(numbers[~np.isnan(numbers)]).clip(-_HUGE, _HUGE)
+    if not len(ordered):
+        return NumberEncoding(0.0, 1.0, flags_missing)
 
     def quantiles(shares: Floats) -> Floats:
         return np.take(ordered, np.round(shares * (len(ordered) - 1)).astype(np.intp))
 
     low, lower, centre, upper, high = quantiles(np.array([0.01, 0.25, 0.5, 0.75, 0.99])).tolist()
-    span = float(ordered[-1] - ordered[0])
     if low == lower and upper == high:  # two values, such as 0 and 1
-        centre, scale = (low + high) / 2, (high - low) / 2 or span / 2
+        centre, scale = (low + high) / 2, (high - low) / 2 or float(ordered[-1] - ordered[0]) / 2
     else:
         scale = (upper - lower) / 1.35 or (high - low) / 3
-    scale = scale if scale > 1e-150 else 1.0
-
-    knots: Floats = np.zeros(0)
+    encoding = NumberEncoding(centre, scale if scale > 1 / _HUGE else 1.0, flags_missing)
     if bins and np.count_nonzero(np.diff(ordered)) >= 2:
-        knots = quantiles(np.linspace(0.002, 0.998, bins + 1))
-        cuts = class_cuts(ordered, labels[order])
-        knots = np.concatenate([knots, ordered[cuts - 1], ordered[cuts]])
-        scaled = ((knots - centre) / scale).clip(-FARTHEST, FARTHEST)
-        knots = np.unique(scaled.round(5).astype(np.float32))
-    periods = _periods(ordered) if field.kind == "date" else []
-    return NumberCoding(centre, scale, field.has_gaps, knots.tolist(), periods)
+        knots = encoding.scaled(quantiles(np.linspace(0.002, 0.998, bins + 1)))
+        encoding.pieces.extend(pairwise(sorted(set(knots))))
+    return encoding
 
 
-def _periods(ordered: Floats) -> list[float]:
-    """The calendar cycles that these moments go round, and not in lock step."""
-    return [
-        period / harmonic
-        for period, harmonics in _CYCLES.items()
-        if ordered[-1] - ordered[0] >= 0.9 * period and np.ptp(ordered % period) > 0
-        for harmonic in range(1, harmonics + 1)
-    ]
+def soften(scaled: Floats) -> Floats:
+    softened: Floats = scaled / np.sqrt(scaled * scaled * _SOFTNESS + _ONE)
+    return softened
 
 
-def _vector_coding(vectors: Floats) -> VectorCoding:
-    """Pixels and embeddings share one scale; a list of unlike measurements gets one for each."""
-    known = ~np.isnan(vectors)
-    counts = np.maximum(known.sum(axis=0), 1)
-    centre = vectors.sum(axis=0, where=known, dtype=np.float64) / counts
-    spread = np.sqrt(np.square(vectors - centre).sum(axis=0, where=known) / counts)
-    scale = np.maximum(spread, np.median(spread)) if len(spread) > 32 else spread
-    scale = np.where(scale > 1e-30, scale, 1)
-    return VectorCoding(centre.astype(np.float32), scale.astype(np.float32))
+@dataclass(frozen=True)
+class NumberBlock:
+    """Encodes all of a model's numbers at once."""
 
+    encodings: list[NumberEncoding]
+    blocks: dict[str, slice]
+    owners: dict[str, Ints]
 
-def _class_rates(
-    codes: Ints, code_count: int, labels: Ints, class_count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """For each code, then for each row: how much likelier than usual each class is, and on how
-    many rows that rests. Many classes are projected down to a few numbers."""
-    prior = np.bincount(labels, minlength=class_count) / len(labels)
-    if class_count <= _MOST_RATES:
-        targets = (np.eye(class_count) - prior) / np.sqrt(prior * (1 - prior))
-        targets = targets[:, 1:] if class_count == 2 else targets
-    else:
-        targets = rng.normal(size=(class_count, _MOST_RATES))
-        targets -= prior @ targets
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats, Floats, Floats]:
+        centre = np.array([encoding.centre for encoding in self.encodings])
+        scale = np.array([encoding.scale for encoding in self.encodings])
+        return centre - FARTHEST * scale, centre + FARTHEST * scale, centre, 1 / scale
 
-    def tally(rows: Ints) -> Floats:
-        sums = [np.bincount(codes[rows], column[labels[rows]], code_count) for column in targets.T]
-        return np.column_stack([*sums, np.bincount(codes[rows], minlength=code_count)])
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        middles, slopes = zip(*(encoding.lines() for encoding in self.encodings), strict=True)
+        return np.concatenate(middles), np.concatenate(slopes)
 
-    def rates(tallies: Floats) -> Floats:
-        counts = tallies[:, -1:]
-        evidence = np.arcsinh(2 * tallies[:, :-1] / (counts + 3))
-        return np.hstack([evidence, counts / (counts + 10)]).astype(np.float32)
+    @cached_property
+    def _waves(self) -> tuple[Floats, Floats]:
+        periods = np.array([period for encoding in self.encodings for period in encoding.periods])
+        return np.repeat(2 * np.pi / periods, 2), np.tile([0, np.pi / 2], len(periods))
 
-    everything = tally(np.arange(len(codes)))
-    row_rates = np.empty((len(codes), targets.shape[1] + 1), np.float32)
-    for fold in np.array_split(rng.permutation(len(codes)), _RATE_FOLDS):
-        row_rates[fold] = rates((everything - tally(fold))[codes[fold]])
-    return rates(everything), row_rates
+    def write(self, numbers: Floats, inputs: Floats) -> None:
+        blocks, owners = self.blocks, self.owners
+        lowest, highest, centre, inverse_scale = self._scaling
+        centred = np.maximum(numbers, lowest)
+        np.minimum(centred, highest, out=centred)
+        moments = centred[:, owners["cycles"]] if len(owners["cycles"]) else None
+        centred -= centre
+        centred *= inverse_scale
+        scaled = centred.astype(np.float32, order="C")
+        missing = np.isnan(scaled)
+        if np.count_nonzero(missing):
+            scaled[missing] = 0
+            inputs[:, blocks["missing"]] = missing[:, owners["missing"]]
+        inputs[:, blocks["scaled"]] = soften(scaled)
+        if moments is not None:
+            frequency, phase = self._waves
+            waves = np.sin(moments * frequency + phase)
+            inputs[:, blocks["cycles"]] = np.where(missing[:, owners["cycles"]], 0, waves)
+        if len(owners["pieces"]):
+            middle, slope = self._lines
+            pieces = scaled.take(owners["pieces"], axis=1)
+            pieces -= middle
+            pieces *= slope
+            pieces.clip(-0.5, 0.5, out=inputs[:, blocks["pieces"]])

@@ -6,17 +6,17 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.schema import Values
+from bpserve.models.fields.values import Values
 from bpserve.models.model import Model
 from bpserve.models.network.activations import UNITS
-from bpserve.models.network.network import Network
+from bpserve.models.network.network import Inputs, Network
 
 BASELINE = (
     "Scores are the predicted class's output less the mean of the other classes' (with two "
     "classes, the log-odds). The baseline is the mean of the encoded training records."
 )
 
-_STEPS = 16
+_STEPS = 16  # more follow the path's bends more closely; the total is exact with any number
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def attribute(
     classifier: Classifier, baseline: Floats, values: Values, classes: Ints, steps: int
 ) -> Explanation:
     encoder, rows = classifier.encoder, len(values)
-    fields = [field.name for field in classifier.schema.used_fields]
+    fields, owners = list(classifier.schema.used_names), classifier.schema.owners[encoder.owners]
     contributions, scores = np.zeros((rows, len(fields))), np.zeros((2, rows))
     block = max(1, classifier.block_rows // (steps + 1))
     for start in range(0, rows, block):
@@ -45,21 +45,21 @@ def attribute(
         by_input, scores[:, part] = _integrate(
             classifier.network, baseline, inputs, classes[part], steps
         )
-        cells = np.arange(len(inputs))[:, None] * len(fields) + encoder.owners
-        sums = np.bincount(cells.ravel(), by_input.ravel(), len(inputs) * len(fields))
+        cells = np.arange(len(by_input))[:, None] * len(fields) + owners
+        sums = np.bincount(cells.ravel(), by_input.ravel(), len(by_input) * len(fields))
         contributions[part] = sums.reshape(-1, len(fields))
     return Explanation(fields, contributions, scores[1], scores[0])
 
 
 def _integrate(
-    network: Network, baseline: Floats, inputs: Floats, classes: Ints, steps: int
+    network: Network, baseline: Floats, inputs: Inputs, classes: Ints, steps: int
 ) -> tuple[Floats, Floats]:
     """Each input's contribution, and the scores at both ends of the straight path.
 
     A unit's slope over a step is its rise divided by its run, not its slope at one point. The
     contributions then add up exactly, however few the steps.
     """
-    rows, change = len(inputs), inputs - baseline
+    rows, change = len(inputs.dense), inputs.dense - baseline
     shares = np.linspace(0, 1, steps + 1, dtype=np.float32)[:, None, None]
     # The first layer is linear, so its sums along the path need only the two ends.
     first, members = network.weights[0], network.members

@@ -1,13 +1,15 @@
 """How good a set of predictions is."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.options import Label
+from bpserve.models.table.cells import Label
 
 EvaluatedOn = Literal["held_out", "training", "given_records"]
 
@@ -35,10 +37,21 @@ class FlagRate(TypedDict):
     recall: float
 
 
+class NewGroups(TypedDict):
+    field: str
+    rows: int
+    accuracy: float
+    accuracy_margin: float
+    roc_auc: NotRequired[float]
+
+
 class Metrics(TypedDict):
     evaluated_on: EvaluatedOn
     rows: int
     accuracy: float
+    accuracy_margin: NotRequired[float]
+    split: NotRequired[str]
+    new_groups: NotRequired[NewGroups]
     baseline_accuracy: float
     log_loss: float
     macro_f1: float
@@ -56,25 +69,45 @@ def figure(value: float | np.floating) -> float:
     return round(float(value), 6)
 
 
+@dataclass(frozen=True)
+class Cutoff:
+    """For two classes: the one of interest, and when it is the answer."""
+
+    positive: int
+    threshold: float | None = None
+    """None answers the likelier class."""
+    flag_rate: float | None = None
+    """What the threshold was set for."""
+
+    def decide(self, probabilities: Floats) -> Ints:
+        if self.threshold is None:
+            likeliest: Ints = probabilities.argmax(axis=1)
+            return likeliest
+        flagged = probabilities[:, self.positive] >= self.threshold
+        return np.where(flagged, self.positive, 1 - self.positive)
+
+
 def measure(
     probabilities: Floats,
-    predicted: Ints,
     labels: Ints,
     classes: Sequence[Label],
-    positive: int,
+    cutoff: Cutoff,
     evaluated_on: EvaluatedOn,
+    groups: Ints | None = None,
 ) -> Metrics:
-    """`confusion` has a row for each true class. `positive` matters only with two classes."""
-    count, rows = len(classes), len(labels)
+    """Every figure describes the answers that `cutoff` gives. `confusion` has a row for each true
+    class. Rows in one of `groups` tend to be right or wrong together."""
+    count, rows, predicted = len(classes), len(labels), cutoff.decide(probabilities)
     cells = labels.astype(np.int64) * count + predicted
     confusion = np.bincount(cells, minlength=count * count).reshape(count, count)
     right, support, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     f1 = 2 * right / np.maximum(support + answered, 1)
-    bins = _calibration(probabilities.max(axis=1), probabilities.argmax(axis=1) == labels)
+    bins = _calibration(probabilities[np.arange(rows), predicted], predicted == labels)
     metrics: Metrics = {
         "evaluated_on": evaluated_on,
         "rows": rows,
         "accuracy": figure(right.sum() / rows),
+        "accuracy_margin": figure(_margin(predicted == labels, groups)),
         "baseline_accuracy": figure(support.max() / rows),
         "log_loss": figure(-np.log(probabilities[np.arange(rows), labels].clip(1e-15)).mean()),
         "macro_f1": figure(f1[support + answered > 0].mean()),
@@ -95,9 +128,51 @@ def measure(
         "confusion": confusion.tolist(),
     }
     if count == 2 and support.all():
-        metrics["positive"] = classes[positive]
-        _add_ranking(metrics, probabilities[:, positive], labels == positive)
+        metrics["positive"] = classes[cutoff.positive]
+        scores, is_positive = probabilities[:, cutoff.positive], labels == cutoff.positive
+        _add_ranking(metrics, scores, is_positive)
+        metrics["by_flag_rate"] = _by_flag_rate(scores, is_positive, cutoff)
     return metrics
+
+
+def _margin(right: Bools, groups: Ints | None) -> float:
+    """Half the width of a 95% interval: Agresti and Coull's, or a cluster-robust one if wider."""
+    share = (right.sum() + 2) / (len(right) + 4)
+    margin = 1.96 * math.sqrt(share * (1 - share) / (len(right) + 4))
+    if groups is not None and 1 < (count := len(np.unique(groups))) < len(right):
+        surpluses = np.bincount(groups, right - right.mean())
+        error = math.sqrt(surpluses @ surpluses * count / (count - 1)) / len(right)
+        margin = max(margin, (1.96 + 2.7 / (count - 1)) * error)  # close to Student's t
+    return min(margin, 1)
+
+
+def thresholds_for(flag_rates: Sequence[float], scores: Floats) -> list[float]:
+    """Each lies midway between two scores, so that a score's last bits cannot change an answer."""
+    levels, counts = np.unique(scores.round(6), return_counts=True)
+    rates = 1 - counts.cumsum()[:-1] / len(scores)
+    nearest = [int(np.abs(rates - rate).argmin()) if len(rates) else 0 for rate in flag_rates]
+    return [round(float(levels[at : at + 2].mean()), 7) for at in nearest]
+
+
+def _by_flag_rate(scores: Floats, is_positive: Bools, cutoff: Cutoff) -> list[FlagRate]:
+    rates = [rate for rate in _FLAG_RATES if rate * len(scores) >= 1]
+    thresholds = dict(zip(rates, thresholds_for(rates, scores), strict=True))
+    if cutoff.threshold is not None:
+        own_rate = cutoff.flag_rate or figure(np.mean(scores >= cutoff.threshold))
+        thresholds[own_rate] = cutoff.threshold
+    table: list[FlagRate] = []
+    for rate, threshold in sorted(thresholds.items()):
+        flagged = is_positive[scores >= threshold]
+        precision, recall = flagged.sum() / max(len(flagged), 1), flagged.sum() / is_positive.sum()
+        table.append(
+            FlagRate(
+                flag_rate=rate,
+                threshold=threshold,
+                precision=figure(precision),
+                recall=figure(recall),
+            )
+        )
+    return table
 
 
 def _calibration(confidence: Floats, right: Bools) -> list[CalibrationBin]:
@@ -111,22 +186,10 @@ def _calibration(confidence: Floats, right: Bools) -> list[CalibrationBin]:
 
 
 def _add_ranking(metrics: Metrics, scores: Floats, is_positive: Bools) -> None:
-    negated, level = np.unique(-scores, return_inverse=True)
+    _, level = np.unique(-scores, return_inverse=True)
     flagged = np.bincount(level).cumsum()
     caught = np.bincount(level, is_positive).cumsum()
     precision, recall = caught / flagged, caught / caught[-1]
     false_rate = (flagged - caught) / (flagged[-1] - caught[-1])
     metrics["roc_auc"] = figure(np.trapezoid(np.append(0, recall), np.append(0, false_rate)))
     metrics["average_precision"] = figure(np.diff(recall, prepend=0) @ precision)
-    rates = [rate for rate in _FLAG_RATES if rate * len(scores) >= 1]
-    metrics["by_flag_rate"] = [
-        {
-            "flag_rate": rate,
-            "threshold": figure(-negated[at]),
-            "precision": figure(precision[at]),
-            "recall": figure(recall[at]),
-        }
-        for rate, at in zip(
-            rates, flagged.searchsorted(np.multiply(rates, len(scores))), strict=True
-        )
-    ]

@@ -15,10 +15,11 @@ import numpy as np
 
 from bpserve.models.errors import InputError
 from bpserve.models.export.consistency import check_model
+from bpserve.models.export.format_1 import upgrade
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"BPSERVE\0"
 _HEADER = struct.Struct(">8sI32s")
@@ -49,14 +50,16 @@ def loads(data: bytes) -> Model:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise _invalid("it is not a bpserve bundle")
     _, version, checksum = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise _invalid(f"its format is {version}, and this release reads up to {FORMAT_VERSION}")
     payload = memoryview(data)[_HEADER.size :]
     if hashlib.sha256(payload).digest() != checksum:
         raise _invalid("its checksum does not match, so it is damaged or cut short")
     try:
+        if version == 1:
+            payload = memoryview(msgspec.msgpack.encode(upgrade(msgspec.msgpack.decode(payload))))
         return msgspec.msgpack.decode(payload, type=Model, dec_hook=_unpack_array)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise _invalid(str(error)) from None
 
 
@@ -72,7 +75,7 @@ def loads_untrusted(data: bytes, limits: Limits) -> Model:
 
 def size(model: Model, packed: bytes) -> int:
     """About how much memory a loaded model takes."""
-    categories = sum(len(field.categories) for field in model.schema.fields)
+    categories = sum(one.size for one in model.schema.features if one.form == "code")
     return len(packed) + 400 * categories + 2_000 * len(model.schema.fields) + 20_000
 
 

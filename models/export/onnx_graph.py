@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from bpserve.models.encoding.encoder import FARTHEST, SOFT_LIMIT, CategoryCoding, NumberCoding
+from bpserve.models.encoding.categories import CategoryEncoding
+from bpserve.models.encoding.numbers import FARTHEST, SOFT_LIMIT, NumberEncoding
+from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.errors import InputError, quote
-from bpserve.models.fields.field import FIRST_CATEGORY, MISSING, OTHER, Field
+from bpserve.models.fields.field import Field
 from bpserve.models.model import Model
-from bpserve.models.table.labels import label_text
 
 _OUTPUTS = ("label", "probabilities")
+_TYPES = {"FP64": TensorProto.DOUBLE, "FP32": TensorProto.FLOAT, "BYTES": TensorProto.STRING}
 _ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid"}
 _NOTE = (
     "One input for each field. Numbers are double [N, 1], with NaN for missing. Categories are "
@@ -41,43 +43,63 @@ class _Graph:
         return self.op("Clip", value, self.constant(-limit, dtype), self.constant(limit, dtype))
 
     def scale(self, raw: str, centre: Any, scale: Any, dtype: Any) -> tuple[str, str]:
-        """The scaled value with 0 for gaps, and where the gaps are."""
-        gaps = self.op("IsNaN", raw)
+        """The scaled value with 0 where it is missing, and where that is."""
+        missing = self.op("IsNaN", raw)
         centred = self.op("Sub", raw, self.constant(centre, dtype))
         scaled = self.op("Div", centred, self.constant(scale, dtype))
-        filled = self.clip(self.op("Where", gaps, self.constant(0, dtype), scaled), FARTHEST, dtype)
-        return self.op("Cast", filled, to=TensorProto.FLOAT), gaps
+        filled = self.clip(
+            self.op("Where", missing, self.constant(0, dtype), scaled), FARTHEST, dtype
+        )
+        return self.op("Cast", filled, to=TensorProto.FLOAT), missing
 
     def soften(self, scaled: str) -> str:
         square = self.op("Mul", self.op("Mul", scaled, scaled), self.constant(SOFT_LIMIT**-2))
         return self.op("Div", scaled, self.op("Sqrt", self.op("Add", square, self.constant(1))))
 
+    def number(self, name: str, encoding: NumberEncoding) -> str:
+        scaled, missing = self.scale(name, encoding.centre, encoding.scale, np.float64)
+        parts = [self.soften(scaled)]
+        if encoding.flags_missing:
+            parts.append(self.op("Cast", missing, to=TensorProto.FLOAT))
+        if encoding.pieces:
+            middle, slope = map(self.constant, encoding.lines())
+            parts.append(self.clip(self.op("Mul", self.op("Sub", scaled, middle), slope), 0.5))
+        return self.op("Concat", *parts, axis=1)
+
+    def category(
+        self, name: str, codes: dict[str, int], unknown: int, encoding: CategoryEncoding
+    ) -> str:
+        code_of_row = self.op(
+            "LabelEncoder",
+            self.op("Reshape", name, self.constant([-1], np.int64)),
+            domain="ai.onnx.ml",
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
+            default_int64=unknown,
+        )
+        return self.op("Gather", self.constant(encoding.table()), code_of_row)
+
+    def vector(self, name: str, encoding: VectorEncoding) -> str:
+        return self.soften(self.scale(name, encoding.centre, encoding.scale, np.float32)[0])
+
 
 def to_onnx(model: Model) -> bytes:
-    schema, encoder = model.schema, model.encoder
-    for field in schema.used_fields:
-        if field.kind == "date" or field.name in (*_OUTPUTS, ""):
-            fault = "is a date, which ONNX cannot parse"
-            fault = fault if field.kind == "date" else "cannot be the name of an ONNX input"
-            raise InputError(
-                "onnx_unsupported",
-                f"The field {quote(field.name)} {fault}. Export a bundle, or train without it.",
-            )
+    schema = model.schema
     prefix = "bpserve/"
     while any(field.name.startswith(prefix) for field in schema.fields):
         prefix = f"_{prefix}"
     graph = _Graph(prefix)
-    # Each field's inputs are built side by side, so the first layer's rows are put in that order.
-    parts = []
-    for field, number in zip(schema.number_fields, encoder.numbers, strict=True):
-        parts += _number(graph, field, number)
-    for field, category in zip(schema.category_fields, encoder.categories, strict=True):
-        parts.append(_category(graph, field, category))
-    for field, vector in zip(schema.vector_fields, encoder.vectors, strict=True):
-        parts.append(
-            graph.soften(graph.scale(field.name, vector.centre, vector.scale, np.float32)[0])
-        )
-    probabilities = _network(graph, model, graph.op("Concat", *parts, axis=1))
+    # Each feature's inputs are built side by side, so the first layer's rows are put in that order.
+    parts: dict[int, str] = {}
+    encodings = schema.by_field(model.encoder.encodings)
+    for field, places, own in zip(schema.used_fields, schema.places, encodings, strict=True):
+        nodes = field.to_onnx(graph, own)
+        if nodes is None or field.name in (*_OUTPUTS, ""):
+            raise _unsupported(field, is_readable=nodes is not None)
+        parts |= zip(places, nodes, strict=True)
+    probabilities = _network(
+        graph, model, graph.op("Concat", *map(parts.__getitem__, sorted(parts)), axis=1)
+    )
     label_type = _label(graph, model, probabilities)
 
     inputs = [_input(field) for field in schema.fields if field.kind != "ignored"]
@@ -98,43 +120,17 @@ def to_onnx(model: Model) -> bytes:
     return bytes(exported.SerializeToString())
 
 
-def _input(field: Field) -> ValueInfoProto:
-    kinds = {"numeric": TensorProto.DOUBLE, "vector": TensorProto.FLOAT}
-    kind = kinds.get(field.kind, TensorProto.STRING)
-    return helper.make_tensor_value_info(field.name, kind, ["N", field.length or 1])
-
-
-def _number(graph: _Graph, field: Field, coding: NumberCoding) -> list[str]:
-    scaled, gaps = graph.scale(field.name, coding.centre, coding.scale, np.float64)
-    parts = [graph.soften(scaled)]
-    if coding.flags_gaps:
-        parts.append(graph.op("Cast", gaps, to=TensorProto.FLOAT))
-    if len(coding.knots) > 1:
-        middle, slope = coding.ramps()
-        rise = graph.op(
-            "Mul", graph.op("Sub", scaled, graph.constant(middle)), graph.constant(slope)
-        )
-        parts.append(graph.clip(rise, 0.5))
-    return parts
-
-
-def _category(graph: _Graph, field: Field, coding: CategoryCoding) -> str:
-    codes = {"": MISSING, " ": MISSING, **field.spellings}
-    for code, cell in enumerate(field.categories, FIRST_CATEGORY):
-        # A number or a boolean arrives as text, in whichever way the caller's language writes it.
-        whole = [f"{cell}.0"] if type(cell) is int else []
-        for text in (str(cell), label_text(cell), *whole):  # type: ignore[arg-type]
-            codes.setdefault(text, code)
-    code_of_row = graph.op(
-        "LabelEncoder",
-        graph.op("Reshape", field.name, graph.constant([-1], np.int64)),
-        domain="ai.onnx.ml",
-        keys_strings=list(codes),
-        values_int64s=list(codes.values()),
-        default_int64=OTHER,
+def _unsupported(field: Field, is_readable: bool) -> InputError:
+    fault = f"is a {field.kind} field that ONNX cannot read"
+    fault = "cannot be the name of an ONNX input" if is_readable else fault
+    return InputError(
+        "onnx_unsupported",
+        f"The field {quote(field.name)} {fault}. Export a bundle, or train without it.",
     )
-    one_hot = coding.slots[:, None] == np.arange(coding.slot_count)
-    return graph.op("Gather", graph.constant(np.hstack([one_hot, coding.rates])), code_of_row)
+
+
+def _input(field: Field) -> ValueInfoProto:
+    return helper.make_tensor_value_info(field.name, _TYPES[field.datatype], ["N", field.width])
 
 
 def _network(graph: _Graph, model: Model, signal: str) -> str:
@@ -156,14 +152,15 @@ def _network(graph: _Graph, model: Model, signal: str) -> str:
 
 
 def _label(graph: _Graph, model: Model, probabilities: str) -> int:
-    if model.threshold is None:
+    if model.cutoff.threshold is None:
         index = graph.op("ArgMax", probabilities, axis=1, keepdims=0)
     else:
         positive, negative = (
-            graph.constant(at, np.int64) for at in (model.positive, 1 - model.positive)
+            graph.constant(at, np.int64)
+            for at in (model.cutoff.positive, 1 - model.cutoff.positive)
         )
         chance = graph.op("Gather", probabilities, positive, axis=1)
-        flagged = graph.op("GreaterOrEqual", chance, graph.constant(model.threshold))
+        flagged = graph.op("GreaterOrEqual", chance, graph.constant(model.cutoff.threshold))
         index = graph.op("Where", flagged, positive, negative)
     kind = model.label_type
     labels = np.array(model.class_names, object) if kind is str else np.array(model.classes)

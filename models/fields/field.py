@@ -1,45 +1,131 @@
-"""What a model remembers about each field of its training records."""
+"""What every kind of field can do. Each kind is a subclass, in a module of its own."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NotRequired, Self
 
-from bpserve.models.table.cells import Scalar, category_key
-from bpserve.models.table.dates import DateOrder
+import msgspec
+import numpy as np
+from typing_extensions import TypedDict
 
-Kind = Literal["numeric", "categorical", "date", "vector", "ignored"]
+from bpserve.models.arrays import Bools
+from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.errors import Findings
+from bpserve.models.fields.profile import Profile, Shift
+from bpserve.models.fields.survey import Survey
+from bpserve.models.fields.values import MISSING, Form
+from bpserve.models.table.cells import Scalar
+from bpserve.models.table.columns import Column, Conventions
 
-# The codes of a categorical field: these two, then one for each of its categories.
-MISSING = 0
-OTHER = 1
-FIRST_CATEGORY = 2
+
+class FieldReport(TypedDict):
+    name: str
+    kind: str
+    required: bool
+    reason: NotRequired[str]
+    length: NotRequired[int]
+    category_count: NotRequired[int]
+    categories: NotRequired[list[Scalar]]
+    decimal: NotRequired[str]
+    unit: NotRequired[str]
+    date_order: NotRequired[str]
+    two_digit_years: NotRequired[list[int]]
+
+
+@dataclass(slots=True)
+class Reading:
+    """What reading a column may need besides its cells."""
+
+    rows: int
+    conventions: Conventions
+    findings: Findings
+    already_read: dict[str, Any] | None = None
+    """For the training rows, the columns that were read when their fields were fitted."""
+
+    @property
+    def warns(self) -> bool:
+        """Nothing in the training rows is unexpected."""
+        return self.already_read is None
+
+
+class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kind"):
+    """What a version remembers of one column: enough to read new cells exactly as in training."""
+
+    name: str
+    has_missing: bool = False
+
+    datatype: ClassVar[str] = "BYTES"
+    """In the Open Inference Protocol, and in ONNX."""
+    example: ClassVar[str] = ""
+    """What to type for it in a form."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def width(self) -> int:
+        """How many values it takes in a tensor's row."""
+        return 1
+
+    @classmethod
+    def recognises(cls, survey: Survey) -> bool:
+        """Whether a training column is of this kind, given that no kind listed earlier took it."""
+        raise NotImplementedError
+
+    @classmethod
+    def fit(cls, survey: Survey) -> Self:
+        """Raises UselessFieldError for a column that has nothing to teach."""
+        raise NotImplementedError
+
+    def features(self) -> list["Feature"]:
+        raise NotImplementedError
+
+    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
+        """A column of values for each feature. A bad cell goes to the findings, and is missing."""
+        raise NotImplementedError
+
+    @classmethod
+    def read_all(
+        cls, fields: Sequence[Self], columns: Sequence[Column], reading: Reading
+    ) -> Sequence[Any]:
+        """`read` for all of a schema's fields of this kind, which a kind may do in one step."""
+        pairs = zip(fields, columns, strict=True)
+        return [part for field, column in pairs for part in field.read(column, reading)]
+
+    def fit_encoding(self, feature: "Feature", column: Any, bins: int) -> Encoding:
+        """How a feature enters the network. This sees no label."""
+        raise NotImplementedError
+
+    def profile(self, columns: Sequence[Any]) -> Profile:
+        """A histogram of the training rows' features, for `shift` to compare with."""
+        raise NotImplementedError
+
+    def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
+        """How new rows fall into the profile's bins."""
+        raise NotImplementedError
+
+    def details(self) -> dict[str, Any]:
+        """What the version's report says of it, besides its name and kind."""
+        return {}
+
+    def to_onnx(self, graph: Any, encodings: Sequence[Any]) -> list[str] | None:
+        """The nodes that hold each feature's inputs, or None if ONNX cannot read this field."""
+        return None
+
+    def check(self) -> None:
+        """Raises ValueError unless a field from outside is consistent."""
 
 
 @dataclass(frozen=True)
-class Field:
-    name: str
-    kind: Kind
-    has_gaps: bool = False
-    reason: str | None = None
-    """Why the field is ignored."""
-    categories: list[Scalar] = field(default_factory=list)
-    """Each in its commonest spelling, the most frequent first."""
-    spellings: dict[str, int] = field(default_factory=dict)
-    """The code of each category's text as it was spelt in training."""
-    fold_case: bool = True
-    date_order: DateOrder | None = None
-    length: int = 0
-    """How many numbers a vector holds."""
+class Feature:
+    """One value that a field gives each record."""
 
-    @cached_property
-    def code_of_key(self) -> dict[str | None, int]:
-        codes = enumerate(self.categories, FIRST_CATEGORY)
-        return {None: MISSING} | {category_key(cell, self.fold_case): code for code, cell in codes}
+    field: Field
+    form: Form
+    size: int = 1
+    """A vector's length, or how many codes there are."""
 
-    @cached_property
-    def code_of_cell(self) -> dict[Any, int]:
-        """A short cut past `category_key` for the cells that callers usually send."""
-        known: dict[Any, int] = {None: MISSING, **self.spellings}
-        if all(isinstance(cell, bool) for cell in self.categories):
-            known |= {cell: code for code, cell in enumerate(self.categories, FIRST_CATEGORY)}
-        return known
+    def is_missing(self, column: Any) -> Bools:
+        missing: Bools = column == MISSING if self.form == "code" else np.isnan(column)
+        return missing

@@ -1,140 +1,242 @@
-"""Reading one column as the numbers, codes or vectors that its field holds."""
+"""Numbers."""
 
+import math
+import re
 import struct
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace as with_changes
 from functools import partial
 from itertools import starmap
-from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from bpserve.models.arrays import Floats
-from bpserve.models.errors import Findings, quote, quote_some
-from bpserve.models.fields.field import MISSING, OTHER, Field
-from bpserve.models.table.cells import category_key, is_gap, to_number
-from bpserve.models.table.columns import Column, cells_of, coded
-from bpserve.models.table.dates import to_seconds
+from bpserve.models.errors import quote, quote_some
+from bpserve.models.fields.field import Reading
+from bpserve.models.fields.ordered import OrderedField
+from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, MixedUnitsError, Survey
+from bpserve.models.table.cells import plain
+from bpserve.models.table.columns import Coded, Column, interpret
+from bpserve.models.table.numbers import (
+    LONGEST_EXACT,
+    PADDED,
+    PLAIN_NUMBER,
+    Notation,
+    marks_shown,
+    parse_number,
+    to_number,
+)
+from bpserve.models.table.units import PERCENT, is_currency, is_known
 
-_FEW = 16
-_KIND = attrgetter("kind")
-
-
-def interpret(
-    name: str, column: Column, meaning: Callable[[Any], Any], gap: Any, findings: Findings
-) -> Any:
-    """Apply `meaning` to each distinct cell. One that it refuses is reported and read as `gap`."""
-    if isinstance(column, tuple) and len(column) <= _FEW:
-        try:
-            return list(map(meaning, column))
-        except ValueError:
-            pass
-    distinct = coded(column)
-    meanings, refused = [], {}
-    for code, cell in enumerate(distinct.values):
-        try:
-            meanings.append(meaning(cell))
-        except ValueError as error:
-            meanings.append(gap)
-            refused[code] = str(error)
-    if refused:
-        rows = np.flatnonzero(np.isin(distinct.codes, list(refused)))
-        findings.reject(name, ((row, refused[distinct.codes[row]]) for row in rows))
-    return np.array(meanings)[distinct.codes]
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(u?u?id|key|index|idx|number|no|nr))$|[a-z](Id|ID)$")
+_CODE = re.compile(r"0\d++|\d++-\d++|\d++[A-Z]{1,2}", re.ASCII)  # 02134, ZIP+4, 2018A
+_NUMBER_TYPES = {int, float, type(None)}
 
 
-def read_numbers(
-    fields: Sequence[Field], columns: Sequence[Any], rows: int, findings: Findings
-) -> Floats:
-    """Numeric and date columns as float64 of shape [rows, fields], with NaN for gaps."""
-    pack = struct.Struct(f"{rows}d").pack  # four times as fast as np.array on Python floats
-    block = None
-    if set(map(type, columns)) == {tuple} and "date" not in map(_KIND, fields):
-        try:
-            block = np.frombuffer(bytearray().join(starmap(pack, columns))).reshape(-1, rows)
-        except (struct.error, ValueError):
-            pass
-    if block is None:
-        block = np.empty((len(fields), rows))
-        for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
-            block[index] = _number_column(field, column, findings)
-    infinite = np.isinf(block)
-    if np.count_nonzero(infinite):
-        for field, flags in zip(fields, infinite, strict=True):
-            faults = ((row, "the number is infinite.") for row in np.flatnonzero(flags))
-            findings.reject(field.name, faults)
-        block[infinite] = np.nan
-    return block.T
+def is_number(cell: object) -> bool:
+    if isinstance(cell, str):
+        return parse_number(cell) is not None
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
-def _number_column(field: Field, column: Column, findings: Findings) -> Any:
-    if field.kind == "date":
-        seconds = partial(to_seconds, order=field.date_order)
-        return interpret(field.name, column, seconds, np.nan, findings)
-    if isinstance(column, np.ndarray) and column.ndim == 1:
-        return column
-    if isinstance(column, tuple) and set(map(type, column)) <= {float, int, type(None)}:
-        try:
-            return np.array(column, np.float64)
-        except OverflowError:
-            pass
-    return interpret(field.name, column, to_number, np.nan, findings)
+class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
+    notation: Notation = Notation()
 
+    datatype = "FP64"
+    example = "a number"
 
-def read_codes(field: Field, column: Column, findings: Findings, warn_unseen: bool) -> Any:
-    """A categorical column as one code a row."""
-    if isinstance(column, tuple):
-        try:
-            return list(map(field.code_of_cell.__getitem__, column))
-        except (KeyError, TypeError):
-            pass
-    unseen: dict[str | None, object] = {}
+    @classmethod
+    def recognises(cls, survey: Survey) -> bool:
+        if survey.types <= {float, type(None)}:
+            return True
+        if survey.types <= _NUMBER_TYPES and isinstance(column := survey.column, tuple):
+            return float in survey.types or not _is_too_long(max(filter(None, column), default=0))
+        if survey.share(is_number) < MOSTLY or _are_codes(survey):
+            return False
+        return _are_measurements(survey, _units(cell for cell, _ in survey.sample))
 
-    def code(cell: object) -> int:
-        key = category_key(cell, field.fold_case)
-        found = field.code_of_key.get(key, OTHER)
-        if found == OTHER:
-            unseen[key] = cell
-        return found
+    @classmethod
+    def fit(cls, survey: Survey) -> Self:
+        field = cls(name=survey.name, notation=_notation(survey))
+        numbers = field.read_for_training(survey)
+        survey.refuse_if_useless(_why_an_identifier(survey, numbers))
+        return replace(field, has_missing=bool(np.isnan(numbers).any()))
 
-    codes = interpret(field.name, column, code, MISSING, findings)
-    if unseen and warn_unseen:
-        findings.warn(
-            "unseen_category",
-            f"Field {quote(field.name)} holds {quote_some(list(unseen.values()))}, which training "
-            "saw never or too rarely to keep; predicted as unknown.",
-        )
-    return codes
+    def read(self, column: Column, reading: Reading) -> Any:
+        return self.read_all([self], [column], reading)
 
-
-def read_vectors(field: Field, column: Column, findings: Findings) -> Floats:
-    """A vector column as float32 of shape [rows, length], with NaN for gaps."""
-    with np.errstate(over="ignore"):
-        if isinstance(column, np.ndarray) and column.shape[1:] == (field.length,):
-            block = column.astype(np.float32)
-        else:
-            block = _vectors_from_cells(field, cells_of(column), findings)
-    infinite = np.flatnonzero(np.isinf(block).any(axis=1))
-    findings.reject(field.name, ((row, "a number is infinite or too large.") for row in infinite))
-    block[infinite] = np.nan
-    return block
-
-
-def _vectors_from_cells(field: Field, cells: Sequence[Any], findings: Findings) -> Floats:
-    block = np.full((len(cells), field.length), np.nan, np.float32)
-    pack_into = struct.Struct(f"{field.length}f").pack_into
-    faults = []
-    for row, cell in enumerate(cells):
-        if isinstance(cell, list) and len(cell) == field.length:
+    @classmethod
+    def read_all(cls, fields: Sequence[Self], columns: Sequence[Any], reading: Reading) -> Any:
+        """[fields, rows]"""
+        rows, block = reading.rows, None
+        pack = struct.Struct(f"{rows}d").pack  # four times as fast as np.array on Python floats
+        if set(map(type, columns)) == {tuple}:
             try:
-                try:
-                    pack_into(block.data, row * block.strides[0], *cell)
-                except (struct.error, OverflowError):
-                    block[row] = list(map(to_number, cell))
-            except ValueError as error:
-                faults.append((row, str(error)))
-        elif not is_gap(cell):
-            found = f"{len(cell)}" if isinstance(cell, list) else quote(cell)
-            faults.append((row, f"expected a list of {field.length} numbers, not {found}."))
-    findings.reject(field.name, faults)
-    return block
+                block = np.frombuffer(bytearray().join(starmap(pack, columns))).reshape(-1, rows)
+            except (struct.error, ValueError):
+                pass
+        if block is None:
+            block = np.empty((len(fields), rows))
+            for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
+                block[index] = field._numbers(column, reading)
+        infinite = np.isinf(block)
+        if np.count_nonzero(infinite):
+            for field, flags in zip(fields, infinite, strict=True):
+                faults = ((row, "the number is infinite.") for row in np.flatnonzero(flags))
+                reading.findings.reject(field.name, faults)
+            block[infinite] = np.nan
+        return block
+
+    def _numbers(self, column: Column, reading: Reading) -> Any:
+        if reading.already_read is not None:
+            return reading.already_read[self.name]
+        if isinstance(column, np.ndarray) and column.ndim == 1:
+            return column
+        if isinstance(column, tuple) and set(map(type, column)) <= _NUMBER_TYPES:
+            try:
+                return np.array(column, np.float64)
+            except OverflowError:
+                pass
+        conventions, shown = reading.conventions, {}
+        if conventions.is_sheet and isinstance(column, Coded):
+            shown = marks_shown(column.values)
+        in_column = next(iter(shown)) if len(shown) == 1 else None
+        dot, comma = self.notation.settle(conventions, in_column)
+        meaning = partial(to_number, with_dot=dot, with_comma=comma, unit=self.notation.unit)
+        return interpret(self.name, column, meaning, np.nan, reading.findings)
+
+    def is_stray(self, cell: object) -> bool:
+        return not is_number(cell)
+
+    def details(self) -> dict[str, Any]:
+        written = {"decimal": self.notation.decimal, "unit": self.notation.unit}
+        return {key: value for key, value in written.items() if value}
+
+    def to_onnx(self, graph: Any, encodings: Sequence[Any]) -> list[str]:
+        return [graph.number(self.name, encodings[0])]
+
+    def shown(self, number: float) -> Any:
+        return plain(number)
+
+    def from_rule(self, value: Any) -> float:
+        return math.fsum([value])
+
+    def threshold(self, low: float, high: float) -> tuple[float, int]:
+        return roundest_number(low, high)
+
+
+def _is_too_long(number: float) -> bool:
+    return LONGEST_EXACT <= abs(number) < math.inf
+
+
+def _are_codes(survey: Survey) -> bool:
+    """Whether reading the cells as numbers would lose zeros or digits that they are known by."""
+    texts = [str(cell).strip() for cell in survey.distinct.values if isinstance(cell, str | int)]
+    digits = [text for text in texts if text.isascii() and text.isdigit()]
+    if any(_is_too_long(float(text)) for text in digits):
+        return True
+    has_one_length = max(Counter(map(len, digits)).values(), default=0) >= MOSTLY * len(digits)
+    padded = survey.share(lambda cell: isinstance(cell, str) and PADDED.fullmatch(cell.strip()))
+    if padded > 1 - MOSTLY:
+        return True
+    return has_one_length and len(digits) > len(texts) / 2 and any(map(_CODE.fullmatch, texts))
+
+
+def _units(cells: Iterable[object]) -> list[str]:
+    spelt = (parse_number(cell) for cell in cells if isinstance(cell, str))
+    return [unit for unit, _ in Counter(one.unit for one in spelt if one).most_common() if unit]
+
+
+def _are_measurements(survey: Survey, units: list[str]) -> bool:
+    """A few values such as "36 months" are categories, and so are house numbers with streets."""
+    if not units or is_currency(units[0]) or units[0] == PERCENT:
+        return True
+    is_varied = len(survey.sample) > ENOUGH_TO_JUDGE or any(
+        "." in str(one) for one, _ in survey.sample
+    )
+    return is_varied and (len(units) == 1 or sum(map(is_known, units)) > len(units) / 2)
+
+
+def _notation(survey: Survey) -> Notation:
+    conventions, column = survey.conventions, survey.column
+    if str not in survey.types:
+        if (
+            conventions.is_sheet
+            and isinstance(column, np.ndarray)
+            and (column > np.floor(column)).any()
+        ):
+            return Notation("point")
+        return Notation("comma" if (conventions.given or conventions.shown) == "comma" else None)
+    texts = [cell for cell in survey.distinct.values if isinstance(cell, str)]
+    units = _units(text for text in texts if not PLAIN_NUMBER.fullmatch(text))
+    if len(units) > 1:
+        raise MixedUnitsError(f"{quote(survey.name)} ({quote_some(units)})")
+    return with_changes(_marks(survey, texts), unit=next(iter(units), None))
+
+
+def _marks(survey: Survey, texts: list[str]) -> Notation:
+    conventions = survey.conventions
+    shown = marks_shown(texts)
+    if "comma" in shown and ("point" in shown or conventions.given == "point"):
+        row = np.argmax(survey.distinct.codes == survey.distinct.values.index(shown["comma"]))
+        fault = f"{quote(shown['comma'])} has a decimal comma, where a point is expected."
+        survey.findings.reject(survey.name, [(row, fault)])
+    decimal = conventions.given or next(iter(shown), conventions.shown)
+    has_dots, has_commas = (
+        any(mark in text and is_number(text) for text in texts) for mark in ".,"
+    )
+    if decimal is None and has_dots and not conventions.has_semicolons:
+        decimal = "point"
+    if decimal == "comma":
+        return Notation(decimal, has_groups=has_dots)
+    return (
+        Notation(decimal, has_groups=has_commas)
+        if decimal and (has_dots or has_commas)
+        else Notation()
+    )
+
+
+def _why_an_identifier(survey: Survey, numbers: Floats) -> str | None:
+    filled = numbers[~np.isnan(numbers)]
+    if survey.is_given or len(filled) < ENOUGH_TO_JUDGE or (filled != filled.round()).any():
+        return None
+    distinct, is_named = len(np.unique(filled)), bool(_IDENTIFIER_NAME.search(survey.name))
+    if is_named and distinct >= 0.85 * len(filled):
+        return "an identifier: whole numbers that hardly repeat"
+    # By chance, 30 whole numbers from so narrow a range would all differ once in 5,000 tables.
+    if distinct == len(numbers) and np.ptp(filled) < (2 if distinct >= 30 else 1) * distinct:
+        return "a row number: consecutive whole numbers that never repeat"
+    steps = np.diff(filled)
+    # A table that is merely sorted by a field, such as an age, repeats its values many times.
+    if (steps.min() >= 0 or steps.max() <= 0) and distinct >= max(
+        ENOUGH_TO_JUDGE, 0 if is_named else 0.8 * len(filled)
+    ):
+        reason = f"whole numbers that only {'rise' if steps.max() > 0 else 'fall'} with the row"
+        survey.findings.warn(
+            "ignored_field",
+            f"Field {quote(survey.name)} is ignored: it holds {reason}, as an id does, and would "
+            "give away the order of the file. If it is a measurement, keep it with "
+            f'"fields": {{"{survey.name}": "numeric"}}.',
+        )
+        return f"an identifier: {reason}"
+    return None
+
+
+def roundest_number(low: float, high: float) -> tuple[float, int]:
+    if low < 0 <= high:
+        return 0.0, 1_000
+    middle, top = low / 2 + high / 2, math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(min(top, 307), max(top - 15, -300), -1):
+        for digit in (5, 1):
+            step = digit * 10.0**power
+            for multiple in sorted(
+                (math.floor(middle / step), math.ceil(middle / step)),
+                key=lambda k: abs(k * step - middle),
+            ):
+                value = float(f"{multiple * digit}e{power}")
+                if low < value <= high:
+                    return value, 2 * power + (digit == 5)
+    return high, -1_000

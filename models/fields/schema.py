@@ -1,160 +1,216 @@
 """A model's fields, and how any table is bound to them by name and read."""
 
-import struct
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings, nearest, quote
-from bpserve.models.fields.field import Field, Kind
-from bpserve.models.fields.numeric import read_codes, read_numbers, read_vectors
+from bpserve.models.fields.field import Feature, Field, FieldReport, Reading
+from bpserve.models.fields.kinds import AnyField
+from bpserve.models.fields.values import FORMS, Values
 from bpserve.models.limits import Limits
-from bpserve.models.table.cells import loose_name
-from bpserve.models.table.columns import ABSENT, Column, Table, cells_of, fill_absent, has_absent
+from bpserve.models.table.cells import ABSENT, loose_name
+from bpserve.models.table.columns import (
+    Column,
+    Table,
+    cells_of,
+    fill_absent,
+    find_column,
+    has_absent,
+)
 
-_SPELLING_HINTS = 20
+_SPELLING_HINTS = 20  # each compares a name with every unknown one
 
 
-@dataclass(frozen=True, slots=True)
-class Values:
-    """Typed records in the user's own units, in the order of the schema's three field lists."""
+class _Group(NamedTuple):
+    """The used fields of one kind, which are read together."""
 
-    numbers: Floats
-    """[rows, number fields] float64; NaN is a gap, and dates are Unix seconds."""
-    codes: Ints
-    """[rows, category fields]"""
-    vectors: list[Floats]
-    """[rows, length] float32 for each vector field."""
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def take(self, rows: Ints | slice) -> "Values":
-        return Values(self.numbers[rows], self.codes[rows], [part[rows] for part in self.vectors])
+    fields: list[Field]
+    columns: list[int]
+    features: list[int]
+    """Where each of the features that they give stands in `Schema.features`."""
 
 
 @dataclass(frozen=True)
 class Schema:
-    fields: list[Field]
+    fields: list[AnyField]
     defaults: dict[str, Any] = field(default_factory=dict)
 
-    def _of_kind(self, *kinds: Kind) -> list[Field]:
-        """By name, so that the order of keys or columns cannot change the model."""
-        chosen = [field for field in self.fields if field.kind in kinds]
-        return sorted(chosen, key=lambda field: (loose_name(field.name), field.name))
+    @cached_property
+    def _features_by_name(self) -> dict[str, list[Feature]]:
+        """Sorted, so that the order of keys or columns cannot change the model."""
+        ordered = sorted(self.fields, key=lambda field: (loose_name(field.name), field.name))
+        return {field.name: features for field in ordered if (features := field.features())}
 
     @cached_property
-    def number_fields(self) -> list[Field]:
-        return self._of_kind("numeric", "date")
-
-    @cached_property
-    def category_fields(self) -> list[Field]:
-        return self._of_kind("categorical")
-
-    @cached_property
-    def vector_fields(self) -> list[Field]:
-        return self._of_kind("vector")
+    def features(self) -> list[Feature]:
+        features = [feature for own in self._features_by_name.values() for feature in own]
+        return sorted(features, key=lambda feature: FORMS.index(feature.form))
 
     @cached_property
     def used_fields(self) -> list[Field]:
-        return self.number_fields + self.category_fields + self.vector_fields
-
-    @cached_property
-    def _width(self) -> int:
-        return sum(field.length or 1 for field in self.used_fields)
+        return list({feature.field.name: feature.field for feature in self.features}.values())
 
     @cached_property
     def used_names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.used_fields)
 
     @cached_property
-    def _by_name(self) -> dict[str, Field]:
-        return {field.name: field for field in self.fields}
+    def places(self) -> list[list[int]]:
+        """For each used field, where its features stand in `features`, in its own order."""
+        place = {id(feature): index for index, feature in enumerate(self.features)}
+        by_name = self._features_by_name
+        return [[place[id(feature)] for feature in by_name[name]] for name in self.used_names]
 
     @cached_property
-    def _by_loose_name(self) -> dict[str, Field]:
-        counts = Counter(map(loose_name, self._by_name))
-        pairs = ((loose_name(field.name), field) for field in self.fields)
-        return {name: field for name, field in pairs if counts[name] == 1}
+    def owners(self) -> Ints:
+        """For each feature, the index of its field in `used_fields`."""
+        index = {name: at for at, name in enumerate(self.used_names)}
+        return np.array([index[feature.field.name] for feature in self.features], np.intp)
+
+    def by_field(self, per_feature: Sequence[Any]) -> list[list[Any]]:
+        """Something that each feature has, gathered for each used field."""
+        return [[per_feature[place] for place in places] for places in self.places]
 
     def field_named(self, name: str) -> Field | None:
         """The exact match, or else the only field that differs just in case and spaces."""
-        return self._by_name.get(name) or self._by_loose_name.get(loose_name(name))
+        candidates = self._by_loose_name.get(loose_name(name), {})
+        found = find_column(name, candidates)
+        return None if found is None else candidates[found]
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, dict[str, Field]]:
+        fields: dict[str, dict[str, Field]] = defaultdict(dict)
+        for one in self.fields:
+            fields[loose_name(one.name)][one.name] = one
+        return dict(fields)
 
     def is_required(self, field: Field) -> bool:
-        return field.kind != "ignored" and not field.has_gaps and field.name not in self.defaults
+        is_used = field.name in self._features_by_name
+        return is_used and not field.has_missing and field.name not in self.defaults
 
-    def read(
-        self, table: Table, findings: Findings, limits: Limits, warn_unseen: bool = True
-    ) -> Values:
+    def describe(self) -> list[FieldReport]:
+        return [
+            cast(
+                FieldReport,
+                {"name": one.name, "kind": one.kind, "required": self.is_required(one)}
+                | one.details(),
+            )
+            for one in self.fields
+        ]
+
+    def read(self, table: Table, findings: Findings, limits: Limits) -> Values:
         """Read a table's cells. A bad one goes to `findings` and is read as missing."""
-        limits.check("cells", table.rows * self._width, "cells (records times fields)")
-        if table.strays:
-            table.reject_strays(findings)
-        columns = self.bind(table, findings, limits)
-        rows, first, count = table.rows, len(self.number_fields), len(self.category_fields)
-        numbers = read_numbers(self.number_fields, columns[:first], rows, findings)
-        if first == len(columns):
-            return Values(numbers, np.empty((rows, 0), np.int32), [])
-        parts = [
-            read_codes(field, column, findings, warn_unseen)
-            for field, column in zip(self.category_fields, columns[first:], strict=False)
-        ]
-        if set(map(type, parts)) <= {list}:
-            codes = np.frombuffer(struct.pack(f"{count * rows}i", *chain(*parts)), np.int32)
-        else:
-            codes = np.array(parts, np.int32)
-        vectors = [
-            read_vectors(field, column, findings)
-            for field, column in zip(self.vector_fields, columns[first + count :], strict=True)
-        ]
-        return Values(numbers, codes.reshape(count, rows).T, vectors)
+        reading = Reading(table.rows, table.conventions, findings)
+        return self.read_bound(self.bind(table, findings, limits), reading)
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        ordered = sorted(enumerate(self.used_fields), key=lambda pair: pair[1].kind)
+        groups = []
+        for _, pairs in groupby(ordered, lambda pair: pair[1].kind):
+            columns, fields = map(list, zip(*pairs, strict=True))
+            places = [place for column in columns for place in self.places[column]]
+            groups.append(_Group(fields, columns, places))
+        return groups
+
+    @cached_property
+    def _counts(self) -> tuple[int, int, int]:
+        """The numbers and the codes among the features, and the cells in a record."""
+        forms = [feature.form for feature in self.features]
+        cells = sum(feature.size if feature.form == "vector" else 1 for feature in self.features)
+        return forms.count("number"), forms.count("code"), cells
+
+    def read_bound(self, columns: Sequence[Column], reading: Reading) -> Values:
+        rows, (numbers, codes, _) = reading.rows, self._counts
+        block, parts = None, [None] * len(self.features)
+        for fields, places, features in self._groups:
+            own = columns if len(places) == len(columns) else [columns[at] for at in places]
+            read = fields[0].read_all(fields, own, reading)
+            if isinstance(read, np.ndarray) and len(read) == numbers:
+                block = read  # taking it apart and stacking it again would double the time
+            else:
+                for place, part in zip(features, read, strict=True):
+                    parts[place] = part
+        if block is None:
+            block = np.array(parts[:numbers], np.float64).reshape(numbers, rows)
+        coded = np.array(parts[numbers : numbers + codes], np.int32).reshape(codes, rows)
+        return Values(block.T, coded.T, parts[numbers + codes :])
+
+    @cached_property
+    def _leaves(self) -> frozenset[str]:
+        """The loose names of the used fields that have no field nested in them."""
+        nesting = {parent for name in self._by_loose_name for parent in _parents(name)}
+        return frozenset(map(loose_name, self.used_names)) - nesting
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        """Whether a table that has each used field's exact name needs no further look."""
+        return self._leaves.issuperset(map(loose_name, self.used_names))
 
     def bind(self, table: Table, findings: Findings, limits: Limits) -> Sequence[Column]:
         """The column of each used field."""
-        if not table.ragged:
+        limits.check("cells", table.rows * self._counts[2], "cells (records times fields)")
+        if table.strays:
+            table.reject_strays(findings)
+        if not table.ragged and self._is_flat:
             try:
                 return list(map(table.columns.__getitem__, self.used_names))
             except KeyError:
                 pass
-        table = table.flattened(limits)
+        table = table.flattened(limits, self._leaves)
         columns = dict(table.columns)
         strangers = []
-        for name in sorted(table.columns.keys() - self._by_name.keys()):
+        for name in sorted(table.columns.keys() - self._features_by_name.keys()):
             meant = self.field_named(name)
             if meant is None:
                 strangers.append(name)
-            elif meant.name in columns:
-                columns[meant.name] = fill_absent(columns[meant.name], columns[name])
-            else:
+            elif meant.name not in columns:
                 columns[meant.name] = columns[name]
+            elif meant.name != name:
+                columns[meant.name] = fill_absent(columns[meant.name], columns[name])
         nothing = (ABSENT,) * table.rows
         bound, hints = [], _SPELLING_HINTS
         for used in self.used_fields:
             column = columns.get(used.name, nothing)
             if has_absent(column):
                 hints -= 1
-                column = self._without_absent(used, column, strangers * (hints > 0), findings)
+                column = self._without_absent(
+                    used, column, table, strangers * (hints > 0), findings
+                )
             bound.append(column)
         return bound
 
     def _without_absent(
-        self, field: Field, column: Column, strangers: list[str], findings: Findings
+        self, field: Field, column: Column, table: Table, strangers: list[str], findings: Findings
     ) -> Column:
         stranger = nearest(field.name, strangers, cutoff=0.75) if strangers else None
         hint = "" if stranger is None else f" Is {quote(stranger)} a misspelling of it?"
         cells = cells_of(column)
         if self.is_required(field):
             message = f"this field is required; send null if its value is unknown.{hint}"
-            absent = ((row, message) for row, cell in enumerate(cells) if cell is ABSENT)
-            findings.reject(field.name, absent)
-        elif hint:
+            null = _rows_with_null_parent(table, field.name)
+            absent = (row for row, cell in enumerate(cells) if cell is ABSENT and row not in null)
+            findings.reject(field.name, ((row, message) for row in absent))
+        elif hint and not _rows_with_null_parent(table, field.name):
             findings.warn("misspelt_field", f"Field {quote(field.name)} is absent.{hint}")
         default = self.defaults.get(field.name)
         return tuple([default if cell is ABSENT else cell for cell in cells])
+
+
+def _parents(name: str) -> list[str]:
+    """The objects that a dotted name lies in: a.b.c lies in a and in a.b."""
+    return list(accumulate(name.split(".", 32)[:-1], lambda path, key: f"{path}.{key}"))
+
+
+def _rows_with_null_parent(table: Table, name: str) -> set[int]:
+    """{"address": null} says that address.country is unknown, as plainly as a null of its own."""
+    columns: dict[str, Column] = table.columns | table.objects
+    found = filter(None, (find_column(parent, columns) for parent in _parents(name)))
+    return {row for one in found for row, cell in enumerate(cells_of(columns[one])) if cell is None}

@@ -1,12 +1,13 @@
 """Hidden-unit functions. Each works in place, and gives its slope from its own output."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bpserve.models.arrays import Floats
-from bpserve.models.options import Activation
+
+Activation = Literal["relu", "tanh", "logistic"]
 
 _ZEROS = np.zeros(1 << 18, np.float32)
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
-from bpserve.models.network.activations import UNITS
+from bpserve.models.arrays import Floats, Ints, Sparse
+from bpserve.models.network.activations import UNITS, Activation
 from bpserve.models.network.losses import LOSSES
 from bpserve.models.network.network import Network, Output
-from bpserve.models.options import Activation
+from bpserve.models.network.sparse import SparseLayer
 
 
 def weight_count(sizes: Sequence[int]) -> int:
@@ -37,6 +37,7 @@ class Backprop:
         self.gradient: Floats = np.zeros_like(self.weights)
         self.layers = self.as_layers(self.weights)
         self.layer_gradients = self.as_layers(self.gradient)
+        self.sparse: SparseLayer | None = None
         self._buffers: dict[int, tuple[list[Floats], list[Floats]]] = {}
 
     @classmethod
@@ -48,6 +49,8 @@ class Backprop:
             backprop.layers, network.weights, network.biases, strict=True
         ):
             layer[:] = np.vstack([biases[0], weights[0]]).T
+        if network.sparse_weights is not None:
+            backprop.sparse = SparseLayer(network.sparse_weights[:, 0].copy())
         return backprop
 
     def as_layers(self, flat: Floats) -> list[Floats]:
@@ -62,9 +65,9 @@ class Backprop:
         """A copy of these weights as a one-member network."""
         layers = [layer.T[None] for layer in self.as_layers(flat)]
         weights = [layer[:, 1:].copy() for layer in layers]
-        return Network(
-            weights, [layer[:, :1].copy() for layer in layers], self.activation, self.output
-        )
+        biases = [layer[:, :1].copy() for layer in layers]
+        sparse = None if self.sparse is None else self.sparse.weights[:, None].copy()
+        return Network(weights, biases, self.activation, self.output, sparse)
 
     def run(
         self,
@@ -72,6 +75,7 @@ class Backprop:
         labels: Ints,
         row_weights: Floats | None = None,
         dropout: Sequence[Floats] = (),
+        sparse: Sparse | None = None,
     ) -> float:
         """Fill `gradient` for inputs [rows, 1 + inputs], and return the loss. Both are sums.
 
@@ -81,9 +85,13 @@ class Backprop:
         hidden, deltas = self._buffers_for(len(inputs))
         signals = [inputs.T, *hidden]
         slopes = []
+        # The first layer's share, then the outputs' where the sparse inputs reach them directly.
+        from_sparse = None if self.sparse is None else self.sparse.forward(sparse).T
         for index, signal in enumerate(hidden):
             outputs = signal[1:]
             np.matmul(self.layers[index], signals[index], out=outputs)
+            if from_sparse is not None and not index:
+                outputs += from_sparse[: len(outputs)]
             unit.apply(outputs)
             slope = unit.slope(outputs)
             if dropout:
@@ -91,6 +99,9 @@ class Backprop:
                 slope = slope * dropout[index]
             slopes.append(slope)
         np.matmul(self.layers[-1], signals[-1], out=deltas[-1])
+        is_direct = from_sparse is not None and (not hidden or len(from_sparse) > self.sizes[1])
+        if from_sparse is not None and is_direct:
+            deltas[-1] += from_sparse[-self.sizes[-1] :]
         loss = LOSSES[self.output](deltas[-1], labels, row_weights)
 
         for index in reversed(range(len(self.layers))):
@@ -98,6 +109,9 @@ class Backprop:
             if index:
                 np.matmul(self.layers[index][:, 1:].T, deltas[index], out=deltas[index - 1])
                 deltas[index - 1] *= slopes[index - 1]
+        if self.sparse is not None:
+            reached = [deltas[0], deltas[-1]] if is_direct and hidden else [deltas[0]]
+            self.sparse.backward(np.vstack(reached).T)
         return loss
 
     def _buffers_for(self, rows: int) -> tuple[list[Floats], list[Floats]]:

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bpserve.models.arrays import Floats
-from bpserve.models.network.activations import UNITS
-from bpserve.models.options import Activation
+from bpserve.models.arrays import Floats, Sparse
+from bpserve.models.network.activations import UNITS, Activation
 
 Output = Literal["softmax", "logistic"]
+
+
+class Inputs(NamedTuple):
+    dense: Floats
+    """[rows, inputs] float32"""
+    sparse: Sparse | None = None
+    """[rows, sparse inputs], of which a row has few that are not zero."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class Network:
     activation: Activation
     output: Output
     """Logistic outputs are one for each class, or a single one for the second of two."""
+    sparse_weights: np.ndarray | None = None
+    """[sparse inputs, members, units]: to the first layer's units, and then, if there are more
+    columns, straight to the outputs."""
 
     @property
     def members(self) -> int:
@@ -33,30 +42,52 @@ class Network:
 
     @property
     def links(self) -> int:
-        return sum(int(np.count_nonzero(layer)) for layer in self.weights)
+        return sum(int(np.count_nonzero(layer)) for layer in self._all_weights)
+
+    @property
+    def _all_weights(self) -> list[Floats]:
+        return self.weights + ([] if self.sparse_weights is None else [self.sparse_weights])
 
     @cached_property
     def size(self) -> int:
         return sum(layer.size for layer in self.weights)
 
-    def sharpened(self, factor: float) -> "Network":
-        """The same network with its output sums multiplied."""
-        weights = [*self.weights[:-1], self.weights[-1] * factor]
-        return replace(self, weights=weights, biases=[*self.biases[:-1], self.biases[-1] * factor])
+    def tempered(self, temperature: float) -> "Network":
+        """The same network with its output sums divided."""
+        weights = [*self.weights[:-1], self.weights[-1] / temperature]
+        biases = [*self.biases[:-1], self.biases[-1] / temperature]
+        sparse = self.sparse_weights
+        if sparse is not None:
+            sparse = sparse.copy()
+            sparse[:, :, self.hidden_layers[0] if self.hidden_layers else 0 :] /= temperature
+        return replace(self, weights=weights, biases=biases, sparse_weights=sparse)
 
-    def layer_outputs(self, inputs: Floats) -> list[Floats]:
+    def sparse_sums(self, sparse: Sparse) -> tuple[Floats, Floats]:
+        """What sparse inputs add to the first layer's sums, and to the outputs' if they reach
+        them directly, as [members, rows, units]."""
+        assert self.sparse_weights is not None
+        count, members, width = self.sparse_weights.shape
+        sums = sparse @ self.sparse_weights.reshape(count, members * width)
+        sums, first = sums.reshape(-1, members, width).swapaxes(0, 1), self.weights[0].shape[2]
+        return sums[:, :, :first], sums[:, :, first:]
+
+    def layer_outputs(self, inputs: Inputs) -> list[Floats]:
         """Each hidden layer's activations, then the output sums, as [members, rows, units]."""
-        outputs: list[Floats] = []
-        for weights, biases in zip(self.weights, self.biases, strict=True):
-            if outputs:
-                inputs = outputs[-1]
-                UNITS[self.activation].apply(inputs)
-            sums = inputs @ weights
-            sums += biases
-            outputs.append(sums)
+        outputs = [inputs.dense @ self.weights[0]]
+        outputs[0] += self.biases[0]
+        direct = None
+        if inputs.sparse is not None:
+            first, direct = self.sparse_sums(inputs.sparse)
+            outputs[0] += first
+        for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
+            UNITS[self.activation].apply(outputs[-1])
+            outputs.append(outputs[-1] @ weights)
+            outputs[-1] += biases
+        if direct is not None and direct.size:
+            outputs[-1] += direct
         return outputs
 
-    def scores(self, inputs: Floats) -> Floats:
+    def scores(self, inputs: Inputs) -> Floats:
         """[rows, classes]: the members' mean, whose softmax is the class probabilities."""
         sums = self.layer_outputs(inputs)[-1]
         mean: Floats = sums[0] if len(sums) == 1 else np.add.reduce(sums) / len(sums)
@@ -81,4 +112,10 @@ def softmax(scores: Floats) -> Floats:
 def stack(members: list[Network]) -> Network:
     weights = map(np.concatenate, zip(*(member.weights for member in members), strict=True))
     biases = map(np.concatenate, zip(*(member.biases for member in members), strict=True))
-    return replace(members[0], weights=list(weights), biases=list(biases))
+    sparse = [member.sparse_weights for member in members if member.sparse_weights is not None]
+    return replace(
+        members[0],
+        weights=list(weights),
+        biases=list(biases),
+        sparse_weights=np.concatenate(sparse, axis=1) if sparse else None,
+    )

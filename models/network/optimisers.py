@@ -1,13 +1,14 @@
 """Rules for turning a gradient into a weight update. Each may overwrite the gradient."""
 
 import math
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from bpserve.models.arrays import Floats
 from bpserve.models.network.backprop import Backprop
-from bpserve.models.options import OptimiserName
+
+OptimiserName = Literal["muon", "adam", "descent"]
 
 # A dead unit's moments would decay into denormal numbers, which are very slow to work with.
 _FLUSH_STEPS = 64
@@ -72,7 +73,7 @@ class Adam:
 
 class Muon:
     """Momentum whose update to each hidden layer is made nearly orthogonal (Jordan and others,
-    2024), so that correlated inputs, such as a number's ramps, learn as fast as independent ones.
+    2024), so that correlated inputs, such as a number's pieces, learn as fast as independent ones.
     The output layer, which has too few rows for that, uses Adam."""
 
     _SIZE = 0.3  # of a typical entry of the update, as under Adam

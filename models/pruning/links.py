@@ -7,7 +7,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats
 from bpserve.models.network.activations import UNITS
-from bpserve.models.network.network import Network, softmax
+from bpserve.models.network.network import Inputs, Network, softmax
 
 
 def cut(network: Network, links: int, spread: Floats) -> Network:
@@ -37,7 +37,7 @@ def cut(network: Network, links: int, spread: Floats) -> Network:
     )
 
 
-def without_idle_links(network: Network, inputs: Floats, spread: Floats) -> Network:
+def without_idle_links(network: Network, inputs: Inputs, spread: Floats) -> Network:
     """The penalty leaves many links hovering around zero. Cut all that change no answer."""
     before = softmax(network.scores(inputs))
 

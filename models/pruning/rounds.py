@@ -6,92 +6,135 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bpserve.models.arrays import Floats
+from bpserve.models.arrays import Floats, Ints
 from bpserve.models.network.network import Network
 from bpserve.models.pruning.links import cut, without_idle_links
-from bpserve.models.training.calibration import fit_sharpness
-from bpserve.models.training.loop import Fit, checked_scores, held_out_scores
+from bpserve.models.training.calibration import fit_temperature
+from bpserve.models.training.examples import Examples
+from bpserve.models.training.groups import numbered
+from bpserve.models.training.loop import Fit, held_out_scores, scores_of
 from bpserve.models.training.plan import Plan
-from bpserve.models.training.trainer import NO_ROWS, Workshop
+from bpserve.models.training.trainer import Trainer
 
-_KEPT_EACH_ROUND = 0.6
-_GOAL = 0.1
+_KEPT_EACH_ROUND = 0.6  # more keeps accuracy a little better, in more rounds
+_GOAL = 0.1  # the share of links that is worth giving up some accuracy to reach
 _PENALTIES = (0.12, 0.05, 0.02, 0.008)
 _CLEARLY_LESS = 0.955  # short of this, the stronger penalty wins: its network is simpler
 _FEWEST_LINKS = 6
-_ENOUGH_HELD_OUT_ROWS = 4_000
+_ENOUGH_HELD_OUT_ROWS = 4_000  # fewer need more members pruned in step, which takes longer
 _MOST_MEMBERS = 4
 _SAMPLE_ROWS = 4_000
+_JUDGED_PARTS = 4  # each is scored by the choice that the other parts make
+
+
+@dataclass(frozen=True)
+class Pruned:
+    network: Network
+    held_out: tuple[Floats, Ints]
+    """Scores and their rows, on the scale of `network`. No row had a say in the choice that
+    scored it."""
 
 
 @dataclass(frozen=True)
 class _Round:
+    """A fit, as judged on some of its held-out rows."""
+
     fit: Fit
+    scores: Floats
+    """For all the held-out rows."""
     accuracy: float
     loss: float
+    temperature: float
     rows: int
 
 
-def prune(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Network, Fit]:
-    """One small network, and the fit whose held-out rows measure it.
+@dataclass(frozen=True)
+class _Judge:
+    examples: Examples
+    held_out: Ints
+    heeded: Ints
+    """Places in `held_out`."""
 
-    Several members are pruned in step, so that all their held-out rows judge when to stop. The one
-    that then does best is kept, and trained a little on all rows.
-    """
-    examples = workshop.examples
-    count = min(math.ceil(_ENOUGH_HELD_OUT_ROWS / max(len(trained.held_out[0]), 1)), _MOST_MEMBERS)
-    current = replace(trained, networks=trained.networks[:count], held_out=trained.held_out[:count])
-    sample = workshop.rng.permutation(len(examples.labels))[:_SAMPLE_ROWS]
-    inputs = examples.inputs(sample)[:, 1:]
-    spread = inputs.std(axis=0)
-    links = current.networks[0].links
-    goal = int(_GOAL * links)
-    rounds = [_judge(workshop, current)]
-    retraining, current = _find_penalty(workshop, plan, current)
-    links = min(links, 4 * goal)
+    def __call__(self, result: Fit, scores: Floats | None = None) -> _Round:
+        scores = held_out_scores(result)[0] if scores is None else scores
+        rows, own = self.held_out[self.heeded], scores[self.heeded]
+        labels, weights = self.examples.labels[rows], self.examples.row_weights(rows)
+        accuracy = float(np.average(own.argmax(axis=1) == labels, weights=weights))
+        temperature, loss = fit_temperature(own, labels, weights)
+        return _Round(result, scores, accuracy, loss, temperature, len(rows))
+
+
+def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples, groups: Ints) -> Pruned:
+    """Several members are pruned in step, so that all their held-out rows judge when to stop. The
+    one that then does best is kept, and trained a little on all rows."""
+    held_out_rows = max(len(trained.examples[0].fold.held_out), 1)
+    count = min(math.ceil(_ENOUGH_HELD_OUT_ROWS / held_out_rows), _MOST_MEMBERS)
+    first = replace(trained, networks=trained.networks[:count], examples=trained.examples[:count])
+    sample = trainer.rng.permutation(len(whole.labels))[:_SAMPLE_ROWS]
+    inputs = whole.inputs(sample)
+    mean, spread = inputs.dense.mean(axis=0), inputs.dense.std(axis=0)
+    scores, rows = held_out_scores(first)
+    judge = _Judge(whole, rows, np.arange(len(rows)))
+    goal = int(_GOAL * first.networks[0].links)
+    retraining, rounds = _rounds(trainer, plan, judge(first, scores), judge, goal, spread)
+
+    def choice(judge: _Judge) -> _Round:
+        judged = [judge(one.fit, one.scores) for one in rounds]
+        return _drop_fields(judge, _choose(judged, goal), mean, spread)
+
+    chosen = choice(judge)
+    scores, parts = chosen.scores.copy(), numbered(groups[rows]) % _JUDGED_PARTS
+    for part in np.unique(parts) if parts.any() else ():
+        others = choice(replace(judge, heeded=np.flatnonzero(parts != part)))
+        scale = chosen.temperature / others.temperature
+        scores[parts == part] = scale * others.scores[parts == part]
+
+    losses = [
+        fit_temperature(scores_of([network], [whole], [sample]), whole.labels[sample], None)[1]
+        for network in chosen.fit.networks
+    ]
+    best = chosen.fit.networks[int(np.argmin(losses))]
+    gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
+    finished = trainer.fit_further(gentle, [best], [whole], "finishing").networks[0]
+    return Pruned(without_idle_links(finished, inputs, spread), (scores, rows))
+
+
+def _rounds(
+    trainer: Trainer, plan: Plan, unpruned: _Round, judge: _Judge, goal: int, spread: Floats
+) -> tuple[Plan, list[_Round]]:
+    """The plan for retraining, and ever smaller networks until they have clearly failed."""
+    retraining, penalised = _find_penalty(trainer, plan, unpruned, judge)
+    rounds, links = [unpruned, penalised], min(unpruned.fit.networks[0].links, 4 * goal)
     while True:
-        rounds.append(_judge(workshop, current))
         has_failed = not any(_holds(latest, rounds) for latest in rounds[-3:])
         if links <= _FEWEST_LINKS or (links <= goal / 3 and has_failed):
             break
-        fewer = int(links * _KEPT_EACH_ROUND)
+        fewer, last = int(links * _KEPT_EACH_ROUND), rounds[-1].fit
         links = max(goal if fewer < goal < links else fewer, _FEWEST_LINKS)
-        networks = [cut(network, links, spread) for network in current.networks]
+        networks = [cut(network, links, spread) for network in last.networks]
         if not all(network.links for network in networks):
             break
-        current = workshop.fit_further(
-            retraining, networks, current.held_out, f"pruning: {links} links"
-        )
-
-    chosen = _drop_fields(workshop, _choose(rounds, goal), inputs.mean(axis=0), spread)
-    losses = [
-        fit_sharpness(
-            held_out_scores([network], [sample], examples), examples.labels[sample], None
-        )[1]
-        for network in chosen.networks
-    ]
-    best = chosen.networks[int(np.argmin(losses))]
-    gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
-    finished = workshop.fit_further(gentle, [best], [NO_ROWS], "finishing").networks[0]
-    return without_idle_links(finished, inputs, spread), chosen
+        stage = f"pruning: {links} links"
+        rounds.append(judge(trainer.fit_further(retraining, networks, last.examples, stage)))
+    return retraining, rounds
 
 
-def _find_penalty(workshop: Workshop, plan: Plan, trained: Fit) -> tuple[Plan, Fit]:
+def _find_penalty(
+    trainer: Trainer, plan: Plan, unpruned: _Round, judge: _Judge
+) -> tuple[Plan, _Round]:
     """Retrain under ever weaker penalties until that stops helping. Noisy tables need a strong one,
     and exact ones a weak one."""
-    best: tuple[float, Plan, Fit] | None = None
+    best: tuple[Plan, _Round] | None = None
+    networks, views = unpruned.fit.networks, unpruned.fit.examples
     for strength in _PENALTIES:
-        retraining = _retraining(plan, len(workshop.examples.labels), strength)
-        result = workshop.fit_further(
-            retraining, trained.networks, trained.held_out, "pruning: penalty"
-        )
-        loss = _judge(workshop, result).loss
-        if best is None or loss < _CLEARLY_LESS * best[0] - 0.002:
-            best = loss, retraining, result
-        elif best[0] < 1.5 * _judge(workshop, trained).loss + 0.02:
+        retraining = _retraining(plan, len(views[0].labels), strength)
+        result = judge(trainer.fit_further(retraining, networks, views, "pruning: penalty"))
+        if best is None or result.loss < _CLEARLY_LESS * best[1].loss - 0.002:
+            best = retraining, result
+        elif best[1].loss < 1.5 * unpruned.loss + 0.02:
             break
     assert best is not None
-    return best[1:]
+    return best
 
 
 def _retraining(plan: Plan, rows: int, strength: float) -> Plan:
@@ -111,13 +154,6 @@ def _retraining(plan: Plan, rows: int, strength: float) -> Plan:
         link_penalty=strength * scale * math.sqrt(rows) * min(rows / 100, 1),
         checks=1,
     )
-
-
-def _judge(workshop: Workshop, result: Fit) -> _Round:
-    scores, rows = checked_scores(result, workshop.examples)
-    labels, weights = workshop.examples.labels[rows], workshop.examples.row_weights(rows)
-    accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=weights))
-    return _Round(result, accuracy, fit_sharpness(scores, labels, weights)[1], len(rows))
 
 
 def _holds(candidate: _Round, rounds: list[_Round]) -> bool:
@@ -151,9 +187,9 @@ def _choose(rounds: list[_Round], goal: int) -> _Round:
     return [one for one in pruned if one.accuracy >= floor][-1]
 
 
-def _drop_fields(workshop: Workshop, chosen: _Round, mean: Floats, spread: Floats) -> Fit:
+def _drop_fields(judge: _Judge, chosen: _Round, mean: Floats, spread: Floats) -> _Round:
     """Remove as many of the weakest fields as make no difference on the held-out rows."""
-    owners, networks = workshop.examples.owners, chosen.fit.networks
+    owners, networks = judge.examples.owners, chosen.fit.networks
     strengths = sum(np.abs(network.weights[0][0]).sum(axis=1) for network in networks) * spread
     weakest = np.argsort(np.bincount(owners, strengths))
 
@@ -170,8 +206,8 @@ def _drop_fields(workshop: Workshop, chosen: _Round, mean: Floats, spread: Float
         result = without(count)
         if not all(network.links for network in result.networks):
             return True
-        after = _judge(workshop, result)
+        after = judge(result)
         return after.loss > 1.005 * chosen.loss + 0.001 or after.accuracy < chosen.accuracy - 0.001
 
     count = bisect.bisect(range(1, len(weakest)), False, key=hurts)
-    return without(count) if count else chosen.fit
+    return judge(without(count)) if count else chosen

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.field import MISSING, OTHER
+from bpserve.models.fields.values import MISSING, UNKNOWN
 from bpserve.models.rules.space import Box, Space
 
 
@@ -72,6 +72,6 @@ def around(space: Space, rows: Ints) -> Box:
         else:
             counts = np.bincount(known, minlength=axis.size)
             allowed = counts >= counts.max() / 8
-            if not allowed[OTHER + 1 :].all():
+            if not allowed[UNKNOWN + 1 :].all():
                 box[index] = allowed
     return box

@@ -4,7 +4,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.schema import Values
+from bpserve.models.fields.values import Values
 
 _UNITS = 8
 _CLUSTERS = 3

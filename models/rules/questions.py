@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats
-from bpserve.models.fields.schema import Values
+from bpserve.models.fields.values import Values
 
 _MOST_ENUMERATED = 20_000
 _MOST_LEVELS = 8

@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from bpserve.models.fields.field import FIRST_CATEGORY, Field
+from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.field import Field
 from bpserve.models.fields.schema import Schema
-from bpserve.models.options import Label
-from bpserve.models.rules.rulelist import Condition, RuleList, codes_of
-from bpserve.models.table.cells import Scalar
+from bpserve.models.fields.values import FIRST_CATEGORY
+from bpserve.models.rules.rule_list import Condition, RuleList
+from bpserve.models.table.cells import Label, Scalar
 
 
 def _shown(value: object) -> str:
@@ -63,15 +64,15 @@ def _sql_test(condition: Condition, field: Field) -> str:
     op, value = condition["op"], condition.get("value")
     if op in ("is_missing", "is_present"):
         return f"{column} IS {'NULL' if op == 'is_missing' else 'NOT NULL'}"
-    if op in ("in", "not_in"):
-        listed = ", ".join(map(_literal, _spellings(field, codes_of(field, value))))
+    if isinstance(field, CategoricalField) and isinstance(value, list):
+        listed = ", ".join(map(_literal, _spellings(field, list(map(field.code_of, value)))))
         return f"{column} {'IN' if op == 'in' else 'NOT IN'} ({listed})"
     if isinstance(value, str) and "T" in value:  # timestamps are kept with either separator
         column, value = f"REPLACE(CAST({column} AS TEXT), 'T', ' ')", value.replace("T", " ")
     return f"{column} {op} {_literal(value)}"
 
 
-def _spellings(field: Field, codes: list[int]) -> list[Scalar]:
+def _spellings(field: CategoricalField, codes: list[int]) -> list[Scalar]:
     shown = [field.categories[code - FIRST_CATEGORY] for code in codes]
     spelt = [text for text, code in field.spellings.items() if code in codes]
     return list(dict.fromkeys([*shown, *spelt]))

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.field import FIRST_CATEGORY, MISSING, OTHER, Field
-from bpserve.models.fields.schema import Schema, Values
-from bpserve.models.rules.rulelist import Condition, columns_by_name
-from bpserve.models.rules.thresholds import roundest
-from bpserve.models.table.cells import plain
-from bpserve.models.table.dates import to_iso
+from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.field import Field
+from bpserve.models.fields.ordered import OrderedField
+from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN, Values
+from bpserve.models.rules.rule_list import Condition, testable
 
 Box = dict[int, Bools]
 """For each axis that a rule tests, which bins pass."""
@@ -33,11 +33,11 @@ class Axis:
 
     @property
     def is_number(self) -> bool:
-        return self.field.kind != "categorical"
+        return isinstance(self.field, OrderedField)
 
     def bins(self, column: Any) -> Ints:
         if not self.is_number:
-            return np.where(column < self.size, column, OTHER)
+            return np.where(column < self.size, column, UNKNOWN)
         return np.where(np.isnan(column), MISSING, 1 + np.searchsorted(self.cuts, column, "right"))
 
     def interval(self, first: int, last: int) -> Bools:
@@ -51,12 +51,12 @@ class Axis:
             return 1
         if self.is_number:
             return max(1, 2 - int(allowed[1]) - int(allowed[-1]))
-        listed = np.count_nonzero(allowed[FIRST_CATEGORY:] != allowed[OTHER])
-        return 1 + _COST_OF_A_LISTED_VALUE * max(int(listed) - 1, 0) + 0.01 * bool(allowed[OTHER])
+        listed = np.count_nonzero(allowed[FIRST_CATEGORY:] != allowed[UNKNOWN])
+        return 1 + _COST_OF_A_LISTED_VALUE * max(int(listed) - 1, 0) + 0.01 * bool(allowed[UNKNOWN])
 
     def best_test(self, gains: Floats, price: float) -> tuple[Bools, float]:
         """The bins whose summed gain, less the price of their conditions, is highest."""
-        options = [self.interval(MISSING, MISSING)] if self.field.has_gaps else []
+        options = [self.interval(MISSING, MISSING)] if self.field.has_missing else []
         if self.is_number:
             totals = np.concatenate([[0], gains[1:].cumsum()])
             last = int((totals[1:] - np.minimum.accumulate(totals[:-1])).argmax()) + 1
@@ -80,11 +80,11 @@ class Axis:
         name = self.field.name
         if allowed[MISSING] or allowed[1:].all():
             return [{"field": name, "op": "is_missing" if allowed[MISSING] else "is_present"}]
-        if not self.is_number:
-            listed = np.flatnonzero(allowed[FIRST_CATEGORY:] != allowed[OTHER])
+        if isinstance(self.field, CategoricalField):
+            listed = np.flatnonzero(allowed[FIRST_CATEGORY:] != allowed[UNKNOWN])
             categories = [self.field.categories[index] for index in listed]
             return [
-                {"field": name, "op": "not_in" if allowed[OTHER] else "in", "value": categories}
+                {"field": name, "op": "not_in" if allowed[UNKNOWN] else "in", "value": categories}
             ]
         first, last = np.flatnonzero(allowed)[[0, -1]]
         conditions: list[Condition] = []
@@ -97,7 +97,8 @@ class Axis:
         return conditions
 
     def _shown(self, cut: float) -> Any:
-        return to_iso(cut) if self.field.kind == "date" else plain(cut)
+        assert isinstance(self.field, OrderedField)
+        return self.field.shown(cut)
 
 
 @dataclass(frozen=True)
@@ -128,21 +129,23 @@ class Space:
 
 def fit_axes(schema: Schema, values: Values) -> list[Axis]:
     axes = []
-    for field, column in columns_by_name(schema, values).values():
-        if field.kind == "categorical":
+    for feature, column in testable(schema, values.columns()).values():
+        field = feature.field
+        if isinstance(field, CategoricalField):
             axes.append(Axis(field, FIRST_CATEGORY + min(len(field.categories), 1_000), [], []))
             continue
+        assert isinstance(field, OrderedField)
         ordered = np.sort(column[~np.isnan(column)])
         marks = np.unique(ordered)
         if len(marks) > _MOST_BINS:
             marks = np.unique(ordered[np.linspace(0, len(ordered) - 1, _MOST_BINS).astype(int)])
-        cuts = [roundest(low, high, field.kind == "date") for low, high in pairwise(marks.tolist())]
+        cuts = [field.threshold(low, high) for low, high in pairwise(marks.tolist())]
         axes.append(
             Axis(field, len(cuts) + 2, [cut for cut, _ in cuts], [rank for _, rank in cuts])
         )
     return axes
 
 
-def to_space(axes: list[Axis], values: Values) -> Space:
-    columns = zip(axes, [*values.numbers.T, *values.codes.T], strict=True)
-    return Space(axes, np.array([axis.bins(column) for axis, column in columns], np.intp))
+def to_space(schema: Schema, axes: list[Axis], values: Values) -> Space:
+    columns = testable(schema, values.columns())
+    return Space(axes, np.array([axis.bins(columns[axis.field.name][1]) for axis in axes], np.intp))

@@ -1,49 +1,60 @@
-"""What a single cell means as a number or as a category."""
+"""When a cell is missing, and when two cells or two names are the same."""
 
 import math
 import re
 import unicodedata
+from enum import Enum
 
 from bpserve.models.errors import quote
-from bpserve.models.table.columns import ABSENT
 
 Scalar = bool | int | float | str
+Label = bool | int | str
 
-GAP_WORDS = frozenset({"", "na", "n/a", "#n/a", "?", "nan", "null", "none"})
+
+class _Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = _Absent.ABSENT
+"""The cell of a record that lacks the key, which is not the same as a null."""
+
+MISSING_WORDS = frozenset(
+    {"", "na", "n/a", "n.a.", "<na>", "?", "nan", "nat", "null", "none", "nil", "undefined", r"\n"}
+    | {"-", "--", "---", "–", "—", ".", "$-", "$ -"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#error!", "#nv"}
+    | {"0000-00-00", "0000-00-00 00:00:00", "0000-00-00t00:00:00", "00/00/0000", "00.00.0000"}
+)
 """Text that means "missing" where a number or a date is expected."""
 
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.I)
-CODE = re.compile(r"0\d+", re.ASCII)
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
+# Every pattern on users' text is possessive or bounded, so that it takes linear time.
+_WHOLE = re.compile(r"(-?[1-9]\d*+)\.0++|-?(0)(?:\.0++)?", re.ASCII)
+# Normalising sorts each run of combining marks in quadratic time, so long text goes in pieces.
+_NORMALISED_AT_ONCE = 512
 
 
-def is_gap(cell: object) -> bool:
+def is_missing(cell: object) -> bool:
     """Whether a cell is missing in a field of any kind."""
     if isinstance(cell, str):
         return not cell.strip()
     return cell is None or cell is ABSENT or cell != cell
 
 
-def is_gap_word(cell: object) -> bool:
-    return cell.strip().lower() in GAP_WORDS if isinstance(cell, str) else is_gap(cell)
+def says_missing(cell: object) -> bool:
+    return cell.strip().lower() in MISSING_WORDS if isinstance(cell, str) else is_missing(cell)
 
 
-def to_number(cell: object) -> float:
-    """A cell as a float, NaN if missing. Raises ValueError for anything else."""
-    if isinstance(cell, float):
-        return cell
-    if isinstance(cell, int):
-        return float(cell) if cell.bit_length() < 1024 else math.inf
-    if isinstance(cell, str) and NUMBER.fullmatch(text := cell.strip()):
-        return float(text)
-    if is_gap_word(cell):
-        return math.nan
-    raise ValueError(f"{quote(cell)} is not a number.")
+def normalised(text: str) -> str:
+    """NFKC, under which full-width digits and composed letters have one form."""
+    if text.isascii():
+        return text
+    starts = range(0, len(text), _NORMALISED_AT_ONCE)
+    pieces = (text[start : start + _NORMALISED_AT_ONCE] for start in starts)
+    return "".join([unicodedata.normalize("NFKC", piece) for piece in pieces])
 
 
 def tidy(text: str) -> str:
     """Text without the differences in spacing and Unicode form that nobody means."""
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    return " ".join(normalised(text).split())
 
 
 def loose_name(name: str) -> str:
@@ -53,12 +64,12 @@ def loose_name(name: str) -> str:
 
 def category_key(cell: object, fold_case: bool) -> str | None:
     """The text by which categories compare, None if missing. 30, 30.0 and "30" share one."""
-    if is_gap(cell):
+    if is_missing(cell):
         return None
     if isinstance(cell, str):
         text = tidy(cell)
         if whole := _WHOLE.fullmatch(text):
-            return whole[1]
+            return whole[1] or whole[2]
         return text.casefold() if fold_case else text
     if isinstance(cell, bool):
         return "true" if cell else "false"

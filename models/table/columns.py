@@ -1,10 +1,9 @@
 """The one columnar table that every input format becomes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import Enum
+from collections.abc import Callable, Collection, Container, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,11 @@ from numpy.typing import NDArray
 from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
+from bpserve.models.table.cells import ABSENT, loose_name
 
+_FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
 
-class _Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = _Absent.ABSENT
-"""The cell of a record that lacks the key, which is not the same as a null."""
+DecimalMark = Literal["point", "comma"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +34,21 @@ class Coded:
 
 
 Column = tuple[Any, ...] | NDArray[Any] | Coded
-"""JSON cells; an array of numbers with NaN for gaps (2-D for a vector field); or coded cells."""
+"""JSON cells; an array of numbers with NaN where missing (2-D for vectors); or coded cells."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conventions:
+    """What a request says or shows about how its numbers are written."""
+
+    given: DecimalMark | None = None
+    """The option `decimal`."""
+    is_sheet: bool = False
+    """The rows of one CSV or xlsx file are written alike. Separate JSON records need not be."""
+    shown: DecimalMark | None = None
+    """The only decimal mark that the sheet's numbers show."""
+    has_semicolons: bool = False
+    """Such files often come from places where a dot groups thousands."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +59,9 @@ class Table:
     """Whether some cell may be ABSENT. Only tuple columns hold such cells."""
     strays: tuple[int, ...] = ()
     """The rows whose record was not an object. They have no cells."""
+    conventions: Conventions = Conventions()
+    objects: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    """The columns that `flattened` has taken apart, as they were."""
 
     @classmethod
     def from_records(cls, records: Sequence[Any], limits: Limits) -> "Table":
@@ -70,33 +83,39 @@ class Table:
         }
         return cls(len(records), columns, ragged=True)
 
-    def flattened(self, limits: Limits, depth: int = 1) -> "Table":
-        """Give each key of a nested object its own column, under a dotted name."""
-        limits.check("nesting", depth, "levels of nesting")
+    def flattened(self, limits: Limits, whole: Container[str] = (), path: str = "") -> "Table":
+        """Give each key of a nested object its own column, under a dotted name. The columns
+        whose loose names are in `whole` stay as they are."""
         columns: dict[str, Column] = {}
-        ragged = self.ragged
-        for name, column in self.columns.items():
+        objects = dict(self.objects)
+        for key, column in self.columns.items():
+            name = path + key
             parts = {name: column}
-            if isinstance(column, tuple) and dict in set(map(type, column)):
-                objects = [cell if type(cell) is dict else {} for cell in column]
-                inner = Table.from_records(objects, limits).flattened(limits, depth + 1)
-                parts = {f"{name}.{key}": part for key, part in inner.columns.items()}
-                rest = tuple([ABSENT if type(cell) is dict else cell for cell in column])
+            if _holds_objects(column) and loose_name(name) not in whole:
+                objects[name] = cells = tuple(cells_of(column))
+                limits.check("nesting", name.count(".") + 2, "levels of nesting")
+                records = [cell if type(cell) is dict else {} for cell in cells]
+                inner = Table.from_records(records, limits).flattened(limits, whole, f"{name}.")
+                parts, objects = inner.columns, objects | inner.objects
+                rest = tuple([ABSENT if type(cell) is dict else cell for cell in cells])
                 if any(cell is not None and cell is not ABSENT for cell in rest):
                     parts[name] = rest
-                ragged = True
-            for key, part in parts.items():
-                columns[key] = fill_absent(columns[key], part) if key in columns else part
+            for name, part in parts.items():
+                columns[name] = fill_absent(columns[name], part) if name in columns else part
             limits.check("fields", len(columns), "fields")
             limits.check("cells", len(columns) * self.rows, "cells (records times fields)")
-        return Table(self.rows, columns, ragged, self.strays)
+        return replace(self, columns=columns, ragged=self.ragged or bool(objects), objects=objects)
 
     def reject_strays(self, findings: Findings) -> None:
         findings.reject(None, ((row, "a record must be a JSON object.") for row in self.strays))
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
-        return Table(len(rows), columns, self.ragged)
+        return Table(len(rows), columns, self.ragged, conventions=self.conventions)
+
+
+def _holds_objects(column: Column) -> bool:
+    return isinstance(column, tuple) and dict in set(map(type, column))
 
 
 def _take(column: Column, rows: Ints) -> Column:
@@ -145,3 +164,35 @@ def coded(column: Column) -> Coded:
     code_of = dict(zip(firsts, range(len(firsts)), strict=True))
     codes = np.fromiter(map(code_of.__getitem__, keys), np.int32, len(keys))
     return Coded(list(firsts.values()), codes)
+
+
+def find_column(name: str, names: Collection[str]) -> str | None:
+    """The column called `name`, or else the only one that differs just in case and spaces."""
+    if name in names:
+        return name
+    loose = loose_name(name)
+    matches = [other for other in names if loose_name(other) == loose]
+    return matches[0] if len(matches) == 1 else None
+
+
+def interpret(
+    name: str, column: Column, meaning: Callable[[Any], Any], missing: Any, findings: Findings
+) -> Any:
+    """Apply `meaning` to each distinct cell. One that it refuses is reported, and is `missing`."""
+    if isinstance(column, tuple) and len(column) <= _FEW_ROWS:
+        try:
+            return list(map(meaning, column))
+        except ValueError:
+            pass
+    distinct = coded(column)
+    meanings, refused = [], {}
+    for code, cell in enumerate(distinct.values):
+        try:
+            meanings.append(meaning(cell))
+        except ValueError as error:
+            meanings.append(missing)
+            refused[code] = str(error)
+    if refused:
+        rows = np.flatnonzero(np.isin(distinct.codes, list(refused)))
+        findings.reject(name, ((row, refused[distinct.codes[row]]) for row in rows))
+    return np.array(meanings)[distinct.codes]

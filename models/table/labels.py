@@ -7,11 +7,11 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings, InputError, did_you_mean, quote, quote_some
-from bpserve.models.fields.numeric import interpret
 from bpserve.models.limits import Limits
-from bpserve.models.options import Label, TrainOptions
-from bpserve.models.table.cells import NUMBER, category_key, plain
-from bpserve.models.table.columns import Column, coded
+from bpserve.models.options import TrainOptions
+from bpserve.models.table.cells import Label, category_key, plain
+from bpserve.models.table.columns import Column, coded, interpret
+from bpserve.models.table.numbers import PLAIN_NUMBER
 
 UNLABELLED = -1
 
@@ -36,7 +36,9 @@ def find_classes(column: Column, options: TrainOptions, limits: Limits) -> list[
         if key is not None:
             classes.setdefault(key, plain(cell))
     labels = list(classes.values())
-    numbers = [label for label in labels if not isinstance(label, str) or NUMBER.fullmatch(label)]
+    numbers = [
+        label for label in labels if not isinstance(label, str) or PLAIN_NUMBER.fullmatch(label)
+    ]
     if _is_continuous(numbers, int(counts.sum())):
         raise InputError(
             "continuous_target",

@@ -6,20 +6,22 @@ from bpserve.models.arrays import Floats, Ints
 from bpserve.models.network.network import softmax
 
 
-def fit_sharpness(scores: Floats, labels: Ints, row_weights: Floats | None) -> tuple[float, float]:
-    """The factor on [rows, classes] scores with the least log loss, and that loss."""
+def fit_temperature(
+    scores: Floats, labels: Ints, row_weights: Floats | None
+) -> tuple[float, float]:
+    """The divisor of [rows, classes] scores with the least log loss, and that loss."""
     margins = (scores - scores[np.arange(len(labels)), labels, None]).astype(np.float64, order="F")
     weights = np.ones(len(labels)) if row_weights is None else row_weights / row_weights.mean()
-    sharpness = 1.0
+    factor = 1.0  # the loss is convex in the temperature's inverse
     for _ in range(8):
-        expected = softmax(sharpness * margins) * margins
+        expected = softmax(factor * margins) * margins
         mean = expected.sum(axis=1)
         # One row's worth of pull towards 1 keeps rows that are all right from asking for infinity.
-        slope = weights @ mean + (sharpness - 1)
+        slope = weights @ mean + (factor - 1)
         curvature = weights @ ((expected * margins).sum(axis=1) - mean * mean) + 1
-        previous = sharpness
-        sharpness = min(max(sharpness - slope / curvature, sharpness / 2), sharpness * 2)
-        if abs(sharpness - previous) < 0.02 * previous:
+        previous = factor
+        factor = min(max(factor - slope / curvature, factor / 2), factor * 2)
+        if abs(factor - previous) < 0.02 * previous:
             break
-    likelihood = softmax(sharpness * margins)[np.arange(len(labels)), labels]
-    return float(sharpness), float(-weights @ np.log(likelihood.clip(1e-15)) / len(labels))
+    likelihood = softmax(factor * margins)[np.arange(len(labels)), labels]
+    return float(1 / factor), float(-weights @ np.log(likelihood.clip(1e-15)) / len(labels))

@@ -7,12 +7,22 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, quote, quote_some
-from bpserve.models.fields.kinds import infer_field
-from bpserve.models.fields.schema import Schema, Values
+from bpserve.models.fields.field import Reading
+from bpserve.models.fields.kinds import AnyField, infer_field
+from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.survey import MixedUnitsError, Survey
+from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
-from bpserve.models.options import Label, Split, TrainOptions
-from bpserve.models.table.cells import is_gap, loose_name, plain
-from bpserve.models.table.columns import ABSENT, Column, Table, cells_of, fill_absent, has_absent
+from bpserve.models.options import Split, TrainOptions
+from bpserve.models.table.cells import ABSENT, Label, is_missing, loose_name, plain
+from bpserve.models.table.columns import (
+    Column,
+    Table,
+    cells_of,
+    fill_absent,
+    find_column,
+    has_absent,
+)
 from bpserve.models.table.labels import UNLABELLED, find_classes, read_labels
 
 
@@ -30,7 +40,9 @@ class Dataset:
     """With every field name spelt as the table spells it."""
 
 
-def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findings) -> Dataset:
+def read_dataset(
+    table: Table, options: TrainOptions, limits: Limits, findings: Findings
+) -> Dataset:
     if not table.rows:
         raise InputError("no_records", "There are no records to train on.")
     table.reject_strays(findings)
@@ -48,14 +60,15 @@ def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findi
     labels = read_labels(options.target, target_column, classes, findings)
     findings.raise_errors()
     labelled = _labelled_rows(labels, classes, options, findings)
-    table = Table(table.rows, columns, table.ragged)
+    table = Table(table.rows, columns, table.ragged, conventions=table.conventions)
     if len(labelled) < table.rows:
         table, labels = table.take(labelled), labels[labelled]
 
-    fields = [infer_field(*item, options, limits, findings) for item in table.columns.items()]
-    schema = Schema(fields, options.defaults)
+    already_read: dict[str, Any] = {}
+    schema = Schema(infer_fields(table, options, limits, findings, already_read), options.defaults)
     if not findings.errors:
-        values = schema.read(table, findings, limits, warn_unseen=False)
+        reading = Reading(table.rows, table.conventions, findings, already_read)
+        values = schema.read_bound(schema.bind(table, findings, limits), reading)
     for error in findings.errors:
         error["record"] = int(labelled[error["record"]])
     findings.raise_errors()
@@ -63,13 +76,30 @@ def prepare(table: Table, options: TrainOptions, limits: Limits, findings: Findi
     return Dataset(options.target, classes, labels, schema, values, table, options)
 
 
-def find_column(name: str, columns: dict[str, Any]) -> str | None:
-    """The column called `name`, or else the only one that differs just in case and spaces."""
-    if name in columns:
-        return name
-    loose = loose_name(name)
-    matches = [column for column in columns if loose_name(column) == loose]
-    return matches[0] if len(matches) == 1 else None
+def infer_fields(
+    table: Table,
+    options: TrainOptions,
+    limits: Limits,
+    findings: Findings,
+    already_read: dict[str, Any],
+) -> list[AnyField]:
+    """The field for each column of a flattened table."""
+    fold_case = options.letter_case != "keep"
+    shared = table.conventions, fold_case, options.date_order, limits, findings, already_read
+    fields, mixed = [], []
+    for name, column in table.columns.items():
+        given = options.fields.get(name)
+        try:
+            fields.append(infer_field(Survey(name, column, given is not None, *shared), given))
+        except MixedUnitsError as error:
+            mixed.append(str(error))
+    if mixed:
+        raise InputError(
+            "mixed_units",
+            f"Numbers in different units or currencies cannot be compared: {'; '.join(mixed)}. "
+            'Convert each column to one unit, or name another kind for it in "fields".',
+        )
+    return fields
 
 
 def _merge_spellings(columns: dict[str, Column]) -> dict[str, Column]:
@@ -126,7 +156,7 @@ def _default(cell: Any, may_be_vector: bool = True) -> Any:
         return [_default(item, may_be_vector=False) for item in cell]
     if isinstance(cell, list | dict):
         raise InputError("invalid_option", "defaults takes plain values, under dotted names.")
-    return None if is_gap(cell) else plain(cell)
+    return None if is_missing(cell) else plain(cell)
 
 
 def _labelled_rows(
@@ -154,7 +184,9 @@ def _labelled_rows(
 
 def _check_schema(schema: Schema, limits: Limits) -> None:
     if not schema.used_fields:
-        reasons = "".join(f" {quote(field.name)}: {field.reason}." for field in schema.fields[:8])
+        reasons = "".join(
+            f" {quote(one['name'])}: {one['reason']}." for one in schema.describe()[:8]
+        )
         raise InputError(
             "no_usable_field",
             f'There is no usable field to learn from.{reasons} "fields" can set a field\'s kind.',

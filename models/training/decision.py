@@ -4,6 +4,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats
 from bpserve.models.errors import InputError
+from bpserve.models.evaluation.metrics import Cutoff, thresholds_for
 from bpserve.models.table.labels import class_index
 from bpserve.models.training.dataset import Dataset
 
@@ -34,12 +35,10 @@ def positive_class(data: Dataset) -> int:
     return class_index(decision.positive, data.classes, "decision.positive")
 
 
-def threshold(data: Dataset, positive_probabilities: Floats) -> float | None:
-    decision = data.options.decision
+def decided(data: Dataset, probabilities: Floats) -> Cutoff:
+    """The cutoff that the options ask for, given held-out rows' probabilities."""
+    decision, positive = data.options.decision, positive_class(data)
     if decision is None or decision.flag_rate is None:
-        return None if decision is None else decision.threshold
-    # Midway between two levels, so that the last bits of a probability cannot change an answer.
-    levels, counts = np.unique(positive_probabilities.round(6), return_counts=True)
-    rates = 1 - counts.cumsum() / counts.sum()
-    level = int(np.abs(rates[:-1] - decision.flag_rate).argmin()) if len(levels) > 1 else 0
-    return float(levels[level : level + 2].mean())
+        return Cutoff(positive, None if decision is None else decision.threshold)
+    (threshold,) = thresholds_for([decision.flag_rate], probabilities[:, positive])
+    return Cutoff(positive, threshold, decision.flag_rate)

@@ -1,13 +1,29 @@
-"""Training rows as the network sees them."""
+"""Training rows as a member sees them."""
+
+import copy
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import NO_ROWS, Floats, Ints, Sparse
 from bpserve.models.encoding.encoder import Encoder
-from bpserve.models.fields.schema import Values
+from bpserve.models.fields.values import Values
+from bpserve.models.network.network import Inputs
 
-_MOST_CACHED_CELLS = 64_000_000
-_BLOCK_CELLS = 250_000
+_MOST_CACHED_CELLS = 64_000_000  # 256 MB; past it, encoding on each use costs time instead
+_BLOCK_CELLS = 250_000  # about what the processor's cache holds
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Ints
+    held_out: Ints
+    """In random order. Rows too close to the training rows to judge by are in neither."""
+
+    @classmethod
+    def whole(cls, rows: int) -> "Fold":
+        return cls(np.arange(rows), NO_ROWS)
 
 
 class Examples:
@@ -17,10 +33,21 @@ class Examples:
         self._inputs = inputs
         self.labels = labels
         self.class_weights = class_weights
+        self.fold = Fold.whole(len(labels))
         self.width: int = inputs.shape[1] - 1
+        self.sparse_width = 0
         self.owners: Ints = np.arange(self.width)
-        """The field of each input."""
-        self.first_ramp = self.width
+        """The field of each dense input."""
+        self.first_piece = self.width
+        self.withheld = NO_ROWS
+        """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
+        self._target: tuple[slice, Floats] | None = None
+
+    def within(self, fold: Fold, withheld: Ints, target: tuple[slice, Floats] | None) -> Self:
+        """The view of a member that trains on `fold`, with a target encoding of its own."""
+        view = copy.copy(self)
+        view.fold, view.withheld, view._target = fold, withheld, target
+        return view
 
     @property
     def block_rows(self) -> int:
@@ -30,8 +57,23 @@ class Examples:
     def blocks(self, rows: Ints) -> list[Ints]:
         return np.split(rows, range(self.block_rows, len(rows), self.block_rows))
 
-    def inputs(self, rows: Ints) -> Floats:
+    def with_bias(self, rows: Ints) -> Floats:
+        """[rows, 1 + dense inputs]"""
+        inputs = self._fetch(rows)
+        if self._target is not None:
+            inputs[:, 1:][:, self._target[0]] = self._target[1].take(rows, axis=0)
+        if len(self.withheld):
+            inputs[:, 1 + self.withheld] = 0
+        return inputs
+
+    def _fetch(self, rows: Ints) -> Floats:
         return self._inputs.take(rows, axis=0)
+
+    def sparse(self, rows: Ints) -> Sparse | None:
+        return None
+
+    def inputs(self, rows: Ints) -> Inputs:
+        return Inputs(self.with_bias(rows)[:, 1:], self.sparse(rows))
 
     def row_weights(self, rows: Ints) -> Floats | None:
         return None if self.class_weights is None else self.class_weights[self.labels[rows]]
@@ -44,26 +86,26 @@ class EncodedExamples(Examples):
         self,
         encoder: Encoder,
         values: Values,
-        row_rates: Floats,
+        feature_owners: Ints,
         labels: Ints,
         class_weights: Floats | None,
     ) -> None:
         self._cached = len(labels) * encoder.width <= _MOST_CACHED_CELLS
         shape = (len(labels) * self._cached, 1 + encoder.width)
         super().__init__(np.empty(shape, np.float32), labels, class_weights)
-        self._encoder, self._values, self._row_rates = encoder, values, row_rates
-        self.owners, self.first_ramp = encoder.owners, encoder.blocks["ramps"].start
+        self._encoder, self._values = encoder, values
+        self.owners = feature_owners[encoder.owners]
+        self.first_piece = encoder.blocks["pieces"].start
         if self._cached:
             for rows in self.blocks(np.arange(len(labels))):
                 self._inputs[rows] = self._encode(rows)
         else:  # rows are fetched in random order, so each should lie in one piece
-            self._values = Values(values.numbers.copy("C"), values.codes.copy("C"), values.vectors)
+            self._values = Values(values.numbers.copy("C"), values.codes.copy("C"), values.arrays)
 
-    def inputs(self, rows: Ints) -> Floats:
-        return super().inputs(rows) if self._cached else self._encode(rows)
+    def _fetch(self, rows: Ints) -> Floats:
+        return super()._fetch(rows) if self._cached else self._encode(rows)
 
     def _encode(self, rows: Ints) -> Floats:
         inputs = np.ones((len(rows), 1 + self.width), np.float32)
-        inputs[:, 1:] = self._encoder.encode(self._values.take(rows))
-        inputs[:, 1:][:, self._encoder.blocks["rates"]] = self._row_rates[rows]
+        inputs[:, 1:] = self._encoder.encode(self._values.take(rows)).dense
         return inputs

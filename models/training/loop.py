@@ -11,13 +11,13 @@ from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.network.network import Network
-from bpserve.models.training.calibration import fit_sharpness
+from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.member import Member
 
-_MONITORED_ROWS = 8_000
+_MONITORED_ROWS = 8_000  # enough to see the loss turn; more would slow each check
 _PULSE_SECONDS = 0.1
-_FAIR_TRY = 0.3
+_FAIR_TRY = 0.3  # of the steps: some tables, such as parity, show no progress at first
 # Below this many multiplications a step, threads lose more to the interpreter lock than they save.
 _THREAD_WORTHY = 3_000_000
 
@@ -46,16 +46,22 @@ class Runtime:
 @dataclass(frozen=True)
 class Fit:
     networks: list[Network]
-    held_out: list[Ints]
+    examples: list[Examples]
+    """As each network saw them."""
     history: list[Check]
     epochs: float
     stopped_because: str
 
+    @property
+    def is_held_out(self) -> bool:
+        return bool(len(self.examples[0].fold.held_out))
+
 
 def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") -> Fit:
-    plan, examples = members[0].plan, members[0].examples
-    monitored = [member.held_out[: _MONITORED_ROWS // len(members)] for member in members]
+    plan, views = members[0].plan, [member.examples for member in members]
+    monitored = [view.fold.held_out[: _MONITORED_ROWS // len(members)] for view in views]
     rows = np.concatenate(monitored)
+    labels, row_weights = views[0].labels[rows], views[0].row_weights(rows)
     history: list[Check] = []
     best_loss, waited = math.inf, 0
     kept: list[Network] = []
@@ -74,8 +80,8 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
             networks = [member.network() for member in members]
             loss = None
             if len(rows):
-                scores = held_out_scores(networks, monitored, examples, pulse)
-                _, loss = fit_sharpness(scores, examples.labels[rows], examples.row_weights(rows))
+                scores = scores_of(networks, views, monitored, pulse)
+                _, loss = fit_temperature(scores, labels, row_weights)
             epochs = max(member.epochs for member in members)
             mean_loss = float(np.mean([member.loss for member in members]))
             history.append({"epoch": round(epochs, 2), "loss": mean_loss, "held_out_loss": loss})
@@ -87,34 +93,32 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
             if all(member.stopped_because for member in members):
                 stopped_because = str(members[0].stopped_because)
                 break
-            # Some tables, such as parity, show no progress at first.
             if plan.patience and waited >= plan.patience and _FAIR_TRY <= share < 1:
                 stopped_because = "the held-out loss stopped improving"
                 break
-    return Fit(kept, [member.held_out for member in members], history, epochs, stopped_because)
+    return Fit(kept, views, history, epochs, stopped_because)
 
 
-def held_out_scores(
+def scores_of(
     networks: Sequence[Network],
+    views: Sequence[Examples],
     rows: Sequence[Ints],
-    examples: Examples,
     pulse: Callable[[], None] = lambda: None,
 ) -> Floats:
     """Each network's scores for its own rows, one network after another."""
     scores = []
-    for network, own_rows in zip(networks, rows, strict=True):
+    for network, examples, own_rows in zip(networks, views, rows, strict=True):
         for block in examples.blocks(own_rows):
-            scores.append(network.scores(examples.inputs(block)[:, 1:]))
+            scores.append(network.scores(examples.inputs(block)))
             pulse()
     return np.concatenate(scores)
 
 
-def checked_scores(result: Fit, examples: Examples) -> tuple[Floats, Ints]:
+def held_out_scores(result: Fit) -> tuple[Floats, Ints]:
     """Scores from members that never saw the row, and those rows. With none held out, all rows."""
-    held_out = result.held_out
-    if not len(held_out[0]):
-        held_out = [np.arange(len(examples.labels))] * len(held_out)
-    scores = held_out_scores(result.networks, held_out, examples)
+    folds = [examples.fold for examples in result.examples]
+    held_out = [fold.held_out if result.is_held_out else fold.training for fold in folds]
+    scores = scores_of(result.networks, result.examples, held_out)
     rows, place, counts = np.unique(
         np.concatenate(held_out), return_inverse=True, return_counts=True
     )

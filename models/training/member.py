@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import Floats, Ints, Sparse
 from bpserve.models.errors import InputError
 from bpserve.models.network.backprop import Backprop
 from bpserve.models.network.network import Network
 from bpserve.models.network.optimisers import new_optimiser
+from bpserve.models.network.sparse import SparseLayer
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.penalties import Penalties
 from bpserve.models.training.plan import Plan
 
 _ABSURD_LOSS = 1_000  # a row; guessing costs under 7
 _ABSURD_WEIGHT = 1e6
-_WARM_UP = 0.05
-_CHORE_STEPS = 4
-_AVERAGED_SHARE = 0.1
+_WARM_UP = 0.05  # of the steps; without it, the first large updates kill units
+_SLOW_STEPS = 4  # between doses of decay and averaging, which cost as much as a step
+_AVERAGED_SHARE = 0.1  # of the steps so far: more is smoother, but lags
+_SPARSE_REACH = 0.02  # a rare input keeps its first weights, so they must say almost nothing
 
 
 def layer_sizes(plan: Plan, inputs: int, classes: int) -> list[int]:
@@ -26,28 +28,31 @@ def layer_sizes(plan: Plan, inputs: int, classes: int) -> list[int]:
     return [inputs, *plan.hidden_layers, outputs]
 
 
-def new_backprop(plan: Plan, inputs: int, classes: int, rng: np.random.Generator) -> Backprop:
+def new_backprop(
+    plan: Plan, examples: Examples, classes: int, rng: np.random.Generator
+) -> Backprop:
     """A network of the plan's shape, with random weights."""
     dtype = np.float64 if plan.output == "logistic" else np.float32
-    backprop = Backprop(layer_sizes(plan, inputs, classes), plan.activation, plan.output, dtype)
+    sizes = layer_sizes(plan, examples.width, classes)
+    backprop = Backprop(sizes, plan.activation, plan.output, dtype)
     for layer in backprop.layers:
         reach = plan.weight_range or math.sqrt(3 / layer.shape[1])
         layer[:] = rng.uniform(-reach, reach, layer.shape)
+    if examples.sparse_width:
+        direct = sizes[-1] * (plan.has_direct_path and len(sizes) > 2)
+        weights = rng.random((examples.sparse_width, sizes[1] + direct), np.float32)
+        weights -= 0.5
+        weights *= 2 * _SPARSE_REACH
+        backprop.sparse = SparseLayer(weights.astype(dtype, copy=False))
     return backprop
 
 
 class Member:
     def __init__(
-        self,
-        plan: Plan,
-        backprop: Backprop,
-        examples: Examples,
-        held_out: Ints,
-        rng: np.random.Generator,
+        self, plan: Plan, backprop: Backprop, examples: Examples, rng: np.random.Generator
     ) -> None:
-        self.plan, self.backprop, self.examples = plan, backprop, examples
-        rows = np.delete(np.arange(len(examples.labels)), held_out)
-        self.rows, self.held_out, self.rng = rows, held_out, rng
+        self.plan, self.backprop, self.examples, self.rng = plan, backprop, examples, rng
+        self.rows = rows = examples.fold.training
         self.batch_size = min(plan.batch_size, len(rows))
         self.steps_per_epoch = math.ceil(len(rows) / self.batch_size)
         self.total_steps = math.ceil(plan.epochs * self.steps_per_epoch)
@@ -77,7 +82,9 @@ class Member:
 
     def network(self) -> Network:
         """The running average of the weights, which is less noisy; under descent, the weights."""
-        return self.backprop.network(self._average)
+        network = self.backprop.network(self._average)
+        network.weights[0][:, self.examples.withheld] = 0
+        return network
 
     def advance(self, share: float, pulse: Callable[[], None]) -> None:
         """Train up to this share of the plan's steps, or until a stop rule is met."""
@@ -86,13 +93,16 @@ class Member:
         until = math.ceil(share * self.total_steps)
         with np.errstate(all="ignore"):
             while self.steps < until and self.stopped_because is None:
-                inputs, labels, row_weights = next(self._batches)
-                batch_loss = backprop.run(inputs, labels, row_weights, self._dropout(len(labels)))
+                inputs, sparse, labels, row_weights = next(self._batches)
+                dropout = self._dropout(len(labels))
+                batch_loss = backprop.run(inputs, labels, row_weights, dropout, sparse)
                 self.steps += 1
                 rate = self._rate()
                 self._penalties.add_to_gradient(len(labels))
                 self._optimiser.step(backprop.weights, backprop.gradient, rate)
-                self._do_chores(rate)
+                if backprop.sparse is not None:
+                    backprop.sparse.step(self.plan.sparse_rate)
+                self._decay_and_average(rate)
                 loss += batch_loss
                 seen += len(labels)
                 self._epoch_loss += batch_loss
@@ -112,18 +122,19 @@ class Member:
         if seen > seen_before:
             self.loss = (loss - loss_before) / (seen - seen_before)
 
-    def _draw_batches(self) -> Iterator[tuple[Floats, Ints, Floats | None]]:
+    def _draw_batches(self) -> Iterator[tuple[Floats, Sparse | None, Ints, Floats | None]]:
         examples, size = self.examples, self.batch_size
         block_rows = max(examples.block_rows // size, 1) * size
         while True:
             order = self.rng.permutation(self.rows)
             for first in range(0, len(order), block_rows):
                 rows = order[first : first + block_rows]
-                inputs = examples.inputs(rows).astype(self.backprop.weights.dtype, copy=False)
+                inputs = examples.with_bias(rows).astype(self.backprop.weights.dtype, copy=False)
                 labels, weights = examples.labels[rows], examples.row_weights(rows)
                 for start in range(0, len(rows), size):
                     batch = slice(start, start + size)
-                    yield inputs[batch], labels[batch], None if weights is None else weights[batch]
+                    own_weights = None if weights is None else weights[batch]
+                    yield inputs[batch], examples.sparse(rows[batch]), labels[batch], own_weights
 
     def _dropout(self, rows: int) -> list[Floats]:
         if not len(self._noise):
@@ -140,9 +151,9 @@ class Member:
         done = (self.steps - 0.5) / self.total_steps
         return self.plan.learning_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
-    def _do_chores(self, rate: float) -> None:
+    def _decay_and_average(self, rate: float) -> None:
         # These change the weights slowly, so a larger dose every few steps will do.
-        steps = 1 if self._is_plain else _CHORE_STEPS
+        steps = 1 if self._is_plain else _SLOW_STEPS
         if self.steps % steps and self.steps < self.total_steps:
             return
         self._penalties.shrink(rate * steps)

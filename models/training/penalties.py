@@ -14,7 +14,7 @@ class Penalties:
         self._plan, self._backprop, self._rows = plan, backprop, rows
         self._owners = examples.owners
         self._pulls = np.full(examples.width, plan.input_penalty)
-        self._pulls[examples.first_ramp :] = plan.ramp_penalty
+        self._pulls[examples.first_piece :] = plan.piece_penalty
         if plan.link_penalty:
             self._is_link = np.ones_like(backprop.weights)
             for layer in backprop.as_layers(self._is_link):

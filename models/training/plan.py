@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from bpserve.models.network.activations import Activation
 from bpserve.models.network.network import Output
-from bpserve.models.options import Activation, OptimiserName
+from bpserve.models.network.optimisers import OptimiserName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +22,17 @@ class Plan:
     weight_range: float | None = None
     """None scales the first weights to each layer's size."""
 
+    sparse_rate: float = 0.1
+    """Adagrad's rate, for the weights of sparse inputs."""
+    has_direct_path: bool = False
+    """Whether sparse inputs also feed the outputs."""
+
     dropout: float = 0.0
     weight_decay: float = 0.0
     input_penalty: float = 0.0
     """A steady pull towards zero on each input's weights."""
-    ramp_penalty: float = 0.0
-    """The same for ramps: the higher, the smoother the member."""
+    piece_penalty: float = 0.0
+    """The same for piecewise-linear inputs: the higher, the smoother the member."""
     field_penalty: float = 0.0
     """A decay that falls hardest on the fields that the member uses least."""
     link_penalty: float = 0.0

@@ -9,11 +9,12 @@ from bpserve.models.options import Params
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.plan import Plan
 
-_FEWEST_STEPS = 200
-_MOST_RAMPS = 1_500
-_FEW_FIELDS = 10
+_FEWEST_STEPS = 200  # a small table needs many epochs to get anywhere
+_FLAGGED_ROWS = 400  # held out above a flag rate's threshold, they place it to within a tenth
+_MOST_PIECES = 1_500  # wide tables get fewer for each number, to stay affordable
+_FEW_FIELDS = 10  # up to here, the pull on weak fields costs more than it gains
 # Members differ in how smooth they are and how few fields they lean on, so their errors differ.
-_RAMP_PENALTIES = (0.02, 0.1, 0.04, 0.06)
+_PIECE_PENALTIES = (0.02, 0.1, 0.04, 0.06)
 _FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
 
 
@@ -40,6 +41,7 @@ class Recipe:
     """One for each member."""
     bins: int
     holdout: float
+    """The share that each member holds out, if the rows are independent."""
     grows: bool = False
     """Whether the hidden layer's size is still to be found."""
 
@@ -58,7 +60,6 @@ def choose_recipe(data: Dataset) -> Recipe:
         recipe,
         plans=[replace(plan, **given) for plan in recipe.plans],
         bins=recipe.bins if params.numeric_bins is None else params.numeric_bins,
-        holdout=recipe.holdout if params.holdout is None else params.holdout,
     )
 
 
@@ -67,7 +68,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
         raise InputError("invalid_option", 'params.updates needs "recipe": "classic".')
     effort, rows, schema = EFFORTS[data.options.recipe], len(data.labels), data.schema
     members = params.members or effort.members
-    vector_inputs = sum(field.length for field in schema.vector_fields)
+    vector_inputs = sum(feature.size for feature in schema.features if feature.form == "vector")
     # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
     is_rich = vector_inputs * rows >= 2_000_000
     width = effort.widths[rows >= 10_000]
@@ -102,16 +103,17 @@ def _modern(data: Dataset, params: Params) -> Recipe:
             replace(
                 plan,
                 input_penalty=0.04,
-                ramp_penalty=_RAMP_PENALTIES[index % 4],
+                piece_penalty=_PIECE_PENALTIES[index % 4],
                 field_penalty=_FIELD_PENALTIES[index % 4] * crowding,
             )
             for index in range(members)
         ]
-    bins = min(8, _MOST_RAMPS // max(len(schema.number_fields), 1))
+    bins = min(8, _MOST_PIECES // max(data.values.numbers.shape[1], 1))
     # Small tables need a large share held out to judge by; large ones need only enough rows.
     holdout = min(max(600 / rows, 0.4), 1) / members if rows < 20_000 else 8_000 / rows / members
-    holdout = 0.2 if data.options.split and data.options.split.time else min(holdout, 0.2)
-    return Recipe(plans, bins if bins > 1 else 0, max(holdout, 0.002))
+    if (decision := data.options.decision) and decision.flag_rate:
+        holdout = max(holdout, min(_FLAGGED_ROWS / decision.flag_rate / rows, 1) / members)
+    return Recipe(plans, bins if bins > 1 else 0, min(max(holdout, 0.002), 0.2))
 
 
 def _classic(data: Dataset, params: Params) -> Recipe:

@@ -1,112 +1,187 @@
-"""Choosing the rows that each member holds out."""
+"""Choosing the rows that each member holds out, so that they stand for rows still to come."""
 
-import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bpserve.models.arrays import Ints
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.errors import Findings, InputError, quote
-from bpserve.models.fields.field import Field, Kind
-from bpserve.models.fields.numeric import interpret, read_numbers
-from bpserve.models.fields.schema import Values
-from bpserve.models.table.cells import category_key
+from bpserve.models.fields.field import Reading
+from bpserve.models.fields.kinds import KINDS
+from bpserve.models.fields.survey import Survey
+from bpserve.models.limits import Limits
 from bpserve.models.training.dataset import Dataset
+from bpserve.models.training.examples import Fold
+from bpserve.models.training.groups import copies, find_entity, groups_by, joined, numbered
+from bpserve.models.training.runs import Runs, find_runs
 
-_FEWEST_DISTINCT_ROWS = 20
+NOT_HELD_OUT = "No rows were held out."
+
+_FEWEST_DISTINCT_ROWS = 20  # under this, the rows are all needed to learn from
+_FILE = "the file"
+_FEWEST_DATES = 24  # fewer are periods that new rows share, more than a line of time
+_LATEST_SHARE = 0.2
+_TIME_BLOCKS = 50
+_ENOUGH_BLOCKS = 60  # held out, for a figure that does not hang on a few stretches
 
 
-def hold_out(data: Dataset, members: int, share: float, rng: np.random.Generator) -> list[Ints]:
-    """Each member's held-out rows, in random order; none where the table is too small."""
-    nothing: list[Ints] = [np.zeros(0, np.intp)] * members
-    split = data.options.split
-    if not share:
-        return nothing
-    groups = _copies(data.values)
+@dataclass(frozen=True)
+class Splitter:
+    description: str
+    groups: Ints
+    """Rows that share a number are not separate cases, and stay on one side."""
+    duplicates: Ints
+    labels: Ints
+    runs: Runs | None = None
+    times: Floats | None = None
+    """For holding out the latest rows."""
+    entity: tuple[str, Ints] | None = None
+    """A field that lies on both sides, although new rows may bring new values of it."""
+
+    def usual_share(self, share: float, members: int) -> float:
+        """What each member holds out, where `share` would do for independent rows."""
+        if self.times is not None:
+            return _LATEST_SHARE
+        if self.runs is None or self.runs.is_sorted_by_class:
+            return share
+        return max(share, min(_ENOUGH_BLOCKS / (self.groups.max() + 1) / members, 0.25))
+
+    def folds(self, members: int, share: float, rng: np.random.Generator) -> list[Fold]:
+        """One for each member. Nothing is held out of a table that is too small."""
+        rows = len(self.labels)
+        held_out = self._held_out(members, share, rng) if share else []
+        is_judged = np.ones(rows, bool) if self.runs is None else self.runs.is_inner
+        folds = [
+            Fold(np.flatnonzero(~is_out), rng.permutation(np.flatnonzero(is_out & is_judged)))
+            for is_out in held_out
+        ]
+        folds = [fold for fold in folds if len(fold.training) and len(fold.held_out)]
+        folds = folds or [Fold.whole(rows)]
+        return [folds[member % len(folds)] for member in range(members)]
+
+    def _held_out(self, members: int, share: float, rng: np.random.Generator) -> list[Bools]:
+        if self.times is not None:
+            return [_latest(self.times, self.duplicates, share)]
+        count = max(2, round(1 / share))
+        if self.runs is None:
+            folds = _dealt(self.groups, self.labels, count, rng)
+        else:
+            folds = self.groups % count
+        used = np.unique(folds[folds >= 0])
+        if len(used) < 2:
+            return []
+        # Spread out, so that the members' blocks come from all over the file.
+        chosen = np.unique(used[np.arange(members) * len(used) // members])
+        return [folds == fold for fold in chosen]
+
+    def for_new_entities(self) -> "Splitter":
+        assert self.entity is not None
+        groups = joined(self.duplicates, self.entity[1])
+        return replace(self, groups=groups, runs=None, entity=None)
+
+
+def choose_splitter(data: Dataset, limits: Limits) -> Splitter:
+    labels, split = data.labels, data.options.split
+    duplicates = copies(data.values, labels)
     if split is not None and split.time is not None:
-        return [rng.permutation(_latest_rows(data, split.time, groups, share))] * members
+        times = _times(data, split.time, limits)
+        blocks = _kept_together(
+            np.argsort(np.argsort(times)) * _TIME_BLOCKS // len(times), duplicates
+        )
+        description = f"The latest rows by {quote(split.time)}."
+        return Splitter(description, blocks, duplicates, labels, times=times)
     if split is not None and split.group is not None:
-        groups = _joined(groups, _named_groups(data, split.group))
-        if len(np.unique(groups)) < 4:
+        groups = joined(duplicates, groups_by(data, split.group, findings := Findings()))
+        findings.raise_errors()
+        if groups.max() < 3:
             raise InputError("invalid_option", "split.group needs at least four separate groups.")
-    elif groups.max() + 1 < _FEWEST_DISTINCT_ROWS:
-        return nothing
-    fold_count = max(2, round(1 / share))
-    folds = _deal(np.unique(groups, return_inverse=True)[1], data.labels, fold_count, rng)
-    used = np.unique(folds[folds >= 0])
-    if len(used) < 2:
-        return nothing
-    return [rng.permutation(np.flatnonzero(folds == used[at % len(used)])) for at in range(members)]
+        return Splitter(f"Whole groups by {quote(split.group)}.", groups, duplicates, labels)
+    if duplicates.max() + 1 < _FEWEST_DISTINCT_ROWS:
+        return Splitter(NOT_HELD_OUT, np.zeros(len(labels), np.intp), duplicates, labels)
+    entity = find_entity(data, duplicates)
+    return _contiguous(data, duplicates, entity) or Splitter(
+        "Random rows, stratified by class; copies of a row stay on one side.",
+        duplicates,
+        duplicates,
+        labels,
+        entity=entity,
+    )
 
 
-def _copies(values: Values) -> Ints:
-    """A number for each row, shared by rows whose used fields are all the same."""
-    rows = len(values)
-    multipliers = np.random.default_rng(0)
-    digest = np.zeros(rows, np.uint64)
-    combinations = math.inf if values.vectors else 1.0
-    for column in [*values.numbers.T, *values.codes.T]:
-        bits = np.nan_to_num(column + 0.0, nan=math.pi).view(np.uint64)
-        digest += (bits ^ (bits >> 32)) * (multipliers.integers(2**64, dtype=np.uint64) | 1)
-        digest ^= digest >> 29
-        if combinations <= rows:
-            measured = np.nansum(column % 1) > 0
-            combinations *= math.inf if measured else len(np.unique(column))
-    for block in values.vectors:
-        factors = multipliers.integers(2**64, size=block.shape[1], dtype=np.uint64) | 1
-        digest += np.einsum("ij,j->i", block.view(np.uint32), factors)
-    # Where the fields allow few combinations, equal rows are separate cases, and new rows will
-    # repeat them too. Holding out whole combinations would hide them from a member for no reason.
-    if combinations <= rows / 4:
-        return np.arange(rows)
-    return np.unique(digest, return_inverse=True)[1]
+def _contiguous(
+    data: Dataset, duplicates: Ints, entity: tuple[str, Ints] | None
+) -> Splitter | None:
+    """Copies are left out of the search for runs: they already stay together."""
+    originals = np.sort(np.unique(duplicates, return_index=True)[1])
+    labels, values = data.labels[originals], data.values
+    values = values if len(originals) == len(values) else values.take(originals)
+    place = np.empty(len(originals), np.intp)
+    place[duplicates[originals]] = np.arange(len(originals))
+    orders: dict[str, Ints] = {_FILE: np.arange(len(originals))}
+    if entity is not None and _is_sorted_by(entity[1]) and not _has_clock(data):
+        orders.clear()  # that explains the runs, and the entity gets a figure of its own
+    for feature, column in zip(data.schema.features, values.numbers.T, strict=False):
+        if feature.field.kind == "date" and len(np.unique(column)) >= _FEWEST_DATES:
+            orders[quote(feature.field.name)] = np.argsort(column, kind="stable")
+    for name, order in orders.items():
+        runs = find_runs(order, labels, values)
+        # A class that is simply all that lies before some date is no run.
+        if runs is None or (runs.is_sorted_by_class and name != _FILE):
+            continue
+        rows = place[duplicates]
+        runs = replace(runs, blocks=runs.blocks[rows], is_inner=runs.is_inner[rows])
+        if runs.is_sorted_by_class:
+            description = "Contiguous runs of each class, because the file is sorted by class."
+            return Splitter(description, runs.blocks, duplicates, data.labels, runs, entity=entity)
+        cause = f"neighbours in the order of {name} share a class far beyond chance"
+        return Splitter(
+            f"Contiguous runs of rows, because {cause}.", runs.blocks, duplicates, data.labels, runs
+        )
+    return None
 
 
-def _named_groups(data: Dataset, name: str) -> Ints:
-    numbers: dict[str, int] = {}
-
-    def group(cell: object) -> int:
-        key = category_key(cell, data.options.letter_case != "keep")
-        return -1 if key is None else numbers.setdefault(key, len(numbers))
-
-    findings = Findings()
-    groups = np.asarray(interpret(name, data.table.columns[name], group, -1, findings))
-    findings.raise_errors()
-    return np.where(groups < 0, len(numbers) + np.arange(len(groups)), groups)
+def _is_sorted_by(groups: Ints) -> bool:
+    return bool(np.count_nonzero(np.diff(groups)) < 1.1 * (groups.max() + 1))
 
 
-def _joined(first: Ints, second: Ints) -> Ints:
-    """Groups that keep together whatever either grouping does."""
-    joined = np.arange(len(first))
-    while True:
-        before = joined
-        for groups in (first, second):
-            lowest = np.full(groups.max() + 1, len(first))
-            np.minimum.at(lowest, groups, joined)
-            joined = lowest[groups]
-        joined = joined[joined]
-        if np.array_equal(joined, before):
-            return joined
+def _has_clock(data: Dataset) -> bool:
+    """Whether some input keeps rising with the row, as time does."""
+    steps = np.diff(data.values.numbers, axis=0)
+    return bool((~(steps < 0).any(axis=0) & ((steps > 0).mean(axis=0) > 0.5)).any())
 
 
-def _latest_rows(data: Dataset, name: str, copies: Ints, share: float) -> Ints:
-    field = next(field for field in data.schema.fields if field.name == name)
-    # An ignored field may hold either.
-    kinds: list[Kind] = ["date"] if field.kind == "date" else ["numeric", "date"]
-    for kind in kinds:
+def _kept_together(blocks: Ints, duplicates: Ints) -> Ints:
+    """Each copy joins the block of the first."""
+    return numbered(blocks[np.unique(duplicates, return_index=True)[1]][duplicates])
+
+
+def _times(data: Dataset, name: str, limits: Limits) -> Floats:
+    table, options = data.table, data.options
+    field = data.schema.field_named(name)
+    # An ignored field may hold numbers or dates.
+    for kind in ["date"] if field and field.kind == "date" else ["numeric", "date"]:
         findings = Findings()
-        reader = Field(name, kind, date_order=field.date_order or data.options.date_order)
-        times = read_numbers([reader], [data.table.columns[name]], data.table.rows, findings)[:, 0]
+        column, conventions = table.columns[name], table.conventions
+        survey = Survey(
+            name, column, True, conventions, True, options.date_order, limits, Findings(), {}
+        )
+        reading = Reading(table.rows, conventions, findings)
+        times: Floats = np.asarray(KINDS[kind].fit(survey).read(column, reading)[0], np.float64)
         if not findings.errors:
             break
     findings.raise_errors()
-    known = np.unique(times[~np.isnan(times)])
-    if len(known) < 2:
+    if len(np.unique(times[~np.isnan(times)])) < 2:
         raise InputError("invalid_option", f"split.time needs differing times in {quote(name)}.")
-    latest = times >= max(np.nanquantile(times, 1 - share, method="higher"), known[1])
-    return np.flatnonzero(np.isin(copies, copies[latest]) & ~np.isin(copies, copies[~latest]))
+    return times
 
 
-def _deal(groups: Ints, labels: Ints, fold_count: int, rng: np.random.Generator) -> Ints:
+def _latest(times: Floats, duplicates: Ints, share: float) -> Bools:
+    second = np.unique(times)[1]
+    latest = times >= max(np.nanquantile(times, 1 - share, method="higher"), second)
+    return np.isin(duplicates, duplicates[latest]) & ~np.isin(duplicates, duplicates[~latest])
+
+
+def _dealt(groups: Ints, labels: Ints, fold_count: int, rng: np.random.Generator) -> Ints:
     """Deal each class's groups round the folds. A class's only group always trains (fold -1)."""
     group_labels = np.zeros(groups.max() + 1, labels.dtype)
     group_labels[groups] = labels

@@ -4,18 +4,15 @@ import re
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import Floats
 from bpserve.models.errors import Findings, quote, quote_some
 from bpserve.models.evaluation.metrics import Metrics
-from bpserve.models.fields.field import FIRST_CATEGORY
-from bpserve.models.table.columns import coded
 from bpserve.models.training.dataset import Dataset
 
 _TIME_NAME = re.compile(r"(^|[\W_])(time|timestamp|ts|date|day|week|month|year|epoch)$", re.I)
-_ENTITY_NAME = re.compile(r"(?i:(^|[\W_])(id|customer|user|account|patient|device))$|[a-z]I[dD]$")
 
 
-def add_cautions(data: Dataset, metrics: Metrics, findings: Findings) -> None:
+def add_warnings(data: Dataset, metrics: Metrics, findings: Findings) -> None:
     counts = np.bincount(data.labels)
     if metrics["evaluated_on"] == "training":
         findings.warn(
@@ -26,15 +23,15 @@ def add_cautions(data: Dataset, metrics: Metrics, findings: Findings) -> None:
         findings.warn(
             "scarce_class", f"Too few rows to learn or check the class {quote_some(scarce)}."
         )
-    _warn_of_missed_class(data, metrics, findings)
+    if data.options.decision is None and data.options.class_weight is None:
+        _warn_of_missed_class(data, metrics, findings)
+        _warn_of_baseline(metrics, findings)
     if data.options.split is None and len(data.labels) >= 100:
         _warn_of_time_order(data, findings)
-        _warn_of_groups(data, findings)
+    _warn_of_new_groups(metrics, findings)
 
 
 def _warn_of_missed_class(data: Dataset, metrics: Metrics, findings: Findings) -> None:
-    if data.options.decision is not None or data.options.class_weight is not None:
-        return
     for entry in metrics["per_class"]:
         share = entry["support"] / metrics["rows"]
         if entry["support"] and share < 0.2 / len(data.classes) and entry["recall"] < 0.5:
@@ -45,23 +42,28 @@ def _warn_of_missed_class(data: Dataset, metrics: Metrics, findings: Findings) -
                 '"class_weight": "balanced" or, for two classes, "decision" with a "flag_rate".',
             )
             return
-    if metrics["accuracy"] <= metrics["baseline_accuracy"]:
+
+
+def _warn_of_baseline(metrics: Metrics, findings: Findings) -> None:
+    accuracy, baseline = metrics["accuracy"], metrics["baseline_accuracy"]
+    margin = metrics["accuracy_margin"] if metrics["evaluated_on"] == "held_out" else 0
+    if accuracy - margin <= baseline:
         findings.warn(
             "no_better_than_baseline",
-            "The model is no more accurate than always answering the commonest class.",
+            f"The model's accuracy, {accuracy:.1%} ± {margin:.1%}, is not clearly above the "
+            f"{baseline:.1%} of always answering the commonest class.",
         )
 
 
 def _warn_of_time_order(data: Dataset, findings: Findings) -> None:
-    for field, column in zip(data.schema.number_fields, data.values.numbers.T, strict=True):
-        is_time = field.kind == "date" or _TIME_NAME.search(field.name)
-        if is_time and (
-            _is_sorted(column) or (field.kind == "date" and _clusters(column, data.labels))
-        ):
+    for feature, column in zip(data.schema.features, data.values.numbers.T, strict=False):
+        field = feature.field
+        if (field.kind == "date" or _TIME_NAME.search(field.name)) and _is_sorted(column):
             findings.warn(
                 "time_order",
-                f"The rows follow {quote(field.name)} in time, and a random split lets the model "
-                f'see the future. For honest metrics send "split": {{"time": "{field.name}"}}.',
+                f"The rows follow {quote(field.name)} in time, and the held-out rows lie among "
+                "the training rows. To measure the model on what comes after them, send "
+                f'"split": {{"time": "{field.name}"}}.',
             )
             return
 
@@ -72,30 +74,16 @@ def _is_sorted(column: Floats) -> bool:
     return bool(moves >= 10 and abs(steps.sum()) >= 0.95 * moves)
 
 
-def _clusters(column: Floats | Ints, labels: Ints, same_value: bool = False) -> bool:
-    """Whether rows that are neighbours by `column` share a class far more often than chance."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))[:100_000]
-    order = shuffled[np.argsort(column[shuffled], kind="stable")]
-    agree = np.diff(labels[order]) == 0
-    if same_value:
-        agree = agree[np.diff(column[order]) == 0]
-    chance = np.square(np.bincount(labels) / len(labels)).sum()
-    return len(agree) >= 50 and bool(agree.mean() - chance > 0.4 * (1 - chance))
-
-
-def _warn_of_groups(data: Dataset, findings: Findings) -> None:
-    rows = len(data.labels)
-    for field in data.schema.fields:
-        is_named = bool(_ENTITY_NAME.search(field.name))
-        if not is_named and FIRST_CATEGORY + len(field.categories) < max(30, rows / 100):
-            continue
-        codes = coded(data.table.columns[field.name]).codes
-        groups = int(codes.max()) + 1
-        if 20 <= groups <= rows / 1.5 and (is_named or _clusters(codes, data.labels, True)):
-            findings.warn(
-                "grouped_rows",
-                f"Several rows share each {quote(field.name)}, and a random split puts them on "
-                "both sides. If the model must work for new ones, send "
-                f'"split": {{"group": "{field.name}"}}.',
-            )
-            return
+def _warn_of_new_groups(metrics: Metrics, findings: Findings) -> None:
+    new = metrics.get("new_groups")
+    if new is None:
+        return
+    auc_drop = metrics.get("roc_auc", 0) - new.get("roc_auc", 1)
+    if max(metrics["accuracy"] - new["accuracy"], auc_drop) > new["accuracy_margin"]:
+        auc = f" (ROC AUC {new['roc_auc']:.2f})" if "roc_auc" in new else ""
+        findings.warn(
+            "grouped_rows",
+            f"Several rows share each {quote(new['field'])}, and the metrics are for values that "
+            f"training has seen. For new ones, accuracy is {new['accuracy']:.1%}{auc}. If the "
+            f'model is meant for those, send "split": {{"group": "{new["field"]}"}}.',
+        )

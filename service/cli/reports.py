@@ -113,10 +113,13 @@ def print_evaluation(evaluation: Document) -> None:
 
 def _print_metrics(metrics: Document) -> None:
     rows = {"held_out": "held-out", "training": "training"}.get(metrics["evaluated_on"], "labelled")
+    margin = f" ± {metrics['accuracy_margin']:.1%}" if "accuracy_margin" in metrics else ""
     _say(
-        f"Accuracy {metrics['accuracy']:.1%} on {metrics['rows']:,} {rows} rows; the baseline, "
-        f"always the commonest class, gets {metrics['baseline_accuracy']:.1%}."
+        f"Accuracy {metrics['accuracy']:.1%}{margin} on {metrics['rows']:,} {rows} rows; the "
+        f"baseline, always the commonest class, gets {metrics['baseline_accuracy']:.1%}."
     )
+    if rows == "held-out" and "split" in metrics:
+        _say(f"Held out: {printable(metrics['split'])}")
     labels = [one["label"] for one in metrics["per_class"]]
     shown = len(labels) if len(labels) <= _MOST_CLASSES_IN_A_MATRIX else 0
     _table(

@@ -62,7 +62,7 @@ def draw_network(model: Model) -> Drawing:
     layers = [layer[0] for layer in model.network.weights]
     names = [field.name for field in model.schema.used_fields]
     by_field = np.zeros((len(names), layers[0].shape[1]))
-    for owner, weights in zip(model.encoder.owners, layers[0], strict=True):
+    for owner, weights in zip(model.schema.owners[model.encoder.owners], layers[0], strict=True):
         by_field[owner] = np.where(
             np.abs(weights) > np.abs(by_field[owner]), weights, by_field[owner]
         )

@@ -188,6 +188,7 @@ def version(name: str, version: int | str) -> Response:
         model=service.registry.detail(name),
         rules=None if trained.rules is None else trained.rules.documents(trained.classes),
         drawing=charts.draw_network(trained) if "pruning" in document else None,
+        examples=[field.example for field in trained.schema.fields],
         typed=typed,
         trial=_try_record(loaded, typed) if typed else None,
     )

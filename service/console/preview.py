@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from bpserve.models.errors import Findings, InputError
-from bpserve.models.fields.field import Field
-from bpserve.models.fields.kinds import infer_field
+from bpserve.models.fields.field import FieldReport
+from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
+from bpserve.models.training.dataset import infer_fields
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
 from bpserve.service.formats.upload import Upload
@@ -15,12 +16,12 @@ from bpserve.service.settings import MIB
 _MOST_BYTES = 8 * MIB
 
 
-def preview_fields(upload: Upload, limits: Limits) -> list[Field]:
+def preview_fields(upload: Upload, limits: Limits) -> list[FieldReport]:
     if upload.size > _MOST_BYTES:
         raise InputError("body_too_large", "This file is too large to preview. Type its target.")
     body = Body(upload.source, upload.read())
     options = validate(TrainRequest, body.options)
     limits = replace(limits, unpacked_bytes=4 * _MOST_BYTES, cells=5_000_000)
     parsed = body.table(options, lambda: Expected.for_training(options), limits)
-    columns = parsed.table.flattened(limits).columns
-    return [infer_field(*item, options, limits, Findings()) for item in columns.items()]
+    fields = infer_fields(parsed.table.flattened(limits), options, limits, Findings(), {})
+    return Schema(fields).describe()

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bpserve.models.limits import Limits
-from bpserve.models.table.cells import NUMBER, loose_name
+from bpserve.models.table.cells import loose_name
+from bpserve.models.table.numbers import PLAIN_NUMBER, Notation
 from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
@@ -21,7 +22,7 @@ from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions
 
 _SEPARATORS = "\t;|,"
-_FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+_FRACTION = re.compile(r"-?(0\.\d++|\d++\.(\d\d?|\d{4,}+))")
 _EXCEL_HINT = re.compile(rb'"?sep=([\t;|,])"?(?=[\r\n])', re.I)
 
 csv.field_size_limit(16 << 20)
@@ -65,30 +66,32 @@ def _fit(head: Bytes, separator: str, expected: Expected) -> tuple[bool, int, fl
 
 
 def _rows(data: Bytes, separator: str) -> Iterator[Row]:
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    source: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for text in io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""):
+            source.append(text)
+            yield text
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line:
-                _refuse_swallowed_rows(cells, separator, line)
+            if len(source) > 1 and not _is_well_quoted("".join(source), separator):
+                raise unreadable("a quote is not closed, so the rows after it would be lost.", line)
             if "".join(cells).strip():
                 yield line, cells
-            line = reader.line_num + 1
+            line += len(source)
+            source.clear()
     except csv.Error as error:
         raise unreadable(f"this is not CSV, or a quote is never closed ({error}).", line) from None
 
 
-def _refuse_swallowed_rows(cells: list[str], separator: str, line: int) -> None:
-    """A cell may span lines, but lines in it that look like rows mean a stray quote."""
-    for cell in cells:
-        later = cell.splitlines()[1:]
-        if (
-            len(cells) > 1
-            and later
-            and all(text.count(separator) >= len(cells) - 1 for text in later if text)
-        ):
-            raise unreadable("a quote is not closed, so the rows after it would be lost.", line)
+def _is_well_quoted(row: str, separator: str) -> bool:
+    """A cell may span lines. One that a stray quote opened ends with the file, or in mid-cell at
+    the next quote."""
+    cell = rf'(?: *+"(?:[^"]++|"")*+" *+|(?! *+")[^{separator}\r\n]*+)'
+    return bool(re.fullmatch(rf"{cell}(?:[{separator}]{cell})*+[\r\n]*+", row))
 
 
 def _plain_number_columns(
@@ -102,7 +105,12 @@ def _plain_number_columns(
     for index, name in enumerate(map(loose_name, names)):
         cells = [row[index] for _, row in sample if index < len(row) and row[index]]
         is_number = name and name not in expected.text and name not in expected.kept
-        if is_number and all(map(NUMBER.fullmatch, cells)) and any(map(_FRACTION.fullmatch, cells)):
+        is_number = is_number and expected.notations.get(name, Notation()).decimal != "comma"
+        if (
+            is_number
+            and all(map(PLAIN_NUMBER.fullmatch, cells))
+            and any(map(_FRACTION.fullmatch, cells))
+        ):
             plain.add(index)
     return plain
 

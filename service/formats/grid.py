@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from bpserve.models.errors import quote
 from bpserve.models.table.cells import loose_name
-from bpserve.models.table.columns import Column, Table
+from bpserve.models.table.columns import Column, DecimalMark, Table
 from bpserve.service.formats.header import Header, Row, filled_length
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.typed import Decimal, Text, Typist, coded_text, is_text
+from bpserve.service.formats.typed import Text, coded_text, is_text, typed_columns
 
 _TOTAL = r"^(?i:(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|总计|合計)):?$"
 
@@ -50,7 +50,7 @@ def grid_from_rows(rows: Iterable[Row], width: int) -> Grid:
 
 
 def to_table(
-    grid: Grid, header: Header, decimal: Decimal | None, semicolons: bool, expected: Expected
+    grid: Grid, header: Header, decimal: DecimalMark | None, semicolons: bool, expected: Expected
 ) -> Parsed:
     for index, column in enumerate(grid.columns):
         if is_text(column):
@@ -67,12 +67,12 @@ def to_table(
     if expected.wanted is not None:  # the others stay, by name only, for hints about misspelling
         blank = pa.chunked_array([pa.repeat("", len(grid.lines))])
         texts = {n: t if loose_name(n) in expected.wanted else blank for n, t in texts.items()}
-    typist = Typist(grid.lines, decimal, semicolons)
-    columns = typist.convert(texts, expected.text)
+    columns, conventions = typed_columns(texts, decimal, semicolons, expected)
     if expected.wanted is None:
         _refuse_totals_by_sum(columns, grid.lines)
     pa.default_memory_pool().release_unused()
-    return Parsed(Table(len(grid.lines), columns), header.notes + typist.notes, grid.lines, written)
+    table = Table(len(grid.lines), columns, conventions=conventions)
+    return Parsed(table, header.notes, grid.lines, written)
 
 
 def _rows_where(grid: Grid, cells: Sequence[str]) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bpserve.models.errors import Notice, quote, quote_some
-from bpserve.models.table.cells import NUMBER, loose_name
+from bpserve.models.table.cells import loose_name
+from bpserve.models.table.numbers import PLAIN_NUMBER
 from bpserve.service.formats.parsed import Expected, unreadable
 
 Row = tuple[int, list[str]]
@@ -92,7 +93,7 @@ def _is_data(cells: list[str], below: Sequence[Row], expected: Expected) -> bool
         recurs = bool(cell.strip()) and any(row[at : at + 1] == [cell] for row in rows)
         if not recurs and loose_name(cell) in expected.names:
             return False
-        alike += recurs or bool(NUMBER.fullmatch(cell.strip().replace(",", ".")))
+        alike += recurs or bool(PLAIN_NUMBER.fullmatch(cell.strip().replace(",", ".")))
     return alike >= filled_length(cells) / 2
 
 

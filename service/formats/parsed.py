@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from types import TracebackType
 
 from bpserve.models.errors import InputError, Notice
+from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
+from bpserve.models.table.numbers import Notation
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,31 @@ class Expected:
     """If given, no other column matters."""
     kept: frozenset[str] = frozenset()
     """These are also needed just as they were written."""
+    target: str = ""
+    notations: dict[str, Notation] = field(default_factory=dict)
+    """How the numeric fields were written in training."""
 
     @classmethod
     def for_training(cls, options: TrainOptions) -> "Expected":
-        text = [name for name, kind in options.fields.items() if kind in ("categorical", "ignored")]
-        return cls(_loose([options.target, *options.fields]), _loose(text))
+        text = [name for name, kind in options.fields.items() if kind != "numeric"]
+        return cls(
+            _loose([options.target, *options.fields]),
+            _loose(text),
+            target=loose_name(options.target),
+        )
 
     @classmethod
     def for_schema(cls, schema: Schema, target: str, kept: Sequence[str] = ()) -> "Expected":
         names = _loose([target, *(field.name for field in schema.used_fields)])
-        text = _loose([field.name for field in schema.category_fields])
-        return cls(names, text, names, _loose(kept))
+        notations = {
+            loose_name(field.name): field.notation
+            for field in schema.used_fields
+            if isinstance(field, NumericField)
+        }
+        text = _loose(
+            [field.name for field in schema.used_fields if not isinstance(field, NumericField)]
+        )
+        return cls(names, text, names, _loose(kept), loose_name(target), notations)
 
 
 def _loose(names: Sequence[str]) -> frozenset[str]:

@@ -21,7 +21,7 @@ def by_position(schema: Schema, rows: NDArray[Any] | list[list[Any]]) -> Table:
     """Rows whose values follow the order of `fields`, with or without ignored ones."""
     width = rows.shape[1] if isinstance(rows, np.ndarray) else len(rows[0])
     used = [field for field in schema.fields if field.kind != "ignored"]
-    if len(used) == 1 and used[0].length == width:
+    if len(used) == 1 and used[0].kind == "vector" and used[0].width == width:
         return Table(
             len(rows), {used[0].name: rows if isinstance(rows, np.ndarray) else tuple(rows)}
         )

@@ -1,15 +1,17 @@
 """Choosing the reader for a body, and joining the options that came with it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
-from bpserve.models.table.columns import Table
+from bpserve.models.table.columns import Conventions, Table
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.formats.jsontext import parse_json, read_json_lines
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.text import Bytes, to_utf8
+from bpserve.service.formats.uniform import read_uniform
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.options import FileOptions, TrainRequest, validate
 
@@ -23,12 +25,16 @@ class Body:
     def __init__(self, source: Source, data: Bytes) -> None:
         self._format, self._data = source.format, data
         self.options: dict[str, Any] = source.options
-        self._records: Any = None
+        self._records: list[Any] | Table | None = None
         if source.format != "json":
             return
         if "charset" in source.options or not data.startswith((b'{"', b"{\n", b"[{")):
             data = to_utf8(data, str(source.options.get("charset", "")))
-        document, self._data = parse_json(data), b""
+        self._data = b""
+        if uniform := read_uniform(data):
+            self.options, self._records = uniform[0] | source.options, uniform[1]
+            return
+        document = parse_json(data)
         if type(document) is dict:
             if "records" not in document:
                 raise _no_records(document)
@@ -43,12 +49,24 @@ class Body:
             )
 
     def table(self, options: FileOptions, expect: Callable[[], Expected], limits: Limits) -> Parsed:
+        """It can be called once: the body is let go, so that it is not held twice."""
+        records = self._records
+        if records is None or (isinstance(records, list) and len(records) > _INLINE_RECORDS):
+            leave_the_loop()
+        del records
+        parsed = self._parsed(options, expect, limits)
+        if options.decimal and not parsed.table.conventions.is_sheet:
+            parsed.table = replace(parsed.table, conventions=Conventions(options.decimal))
+        return parsed
+
+    def _parsed(
+        self, options: FileOptions, expect: Callable[[], Expected], limits: Limits
+    ) -> Parsed:
         records, data, self._records, self._data = self._records, self._data, None, b""
-        if self._format == "json":
-            if len(records) > _INLINE_RECORDS:
-                leave_the_loop()
-            return Parsed(Table.from_records(records, limits))
-        leave_the_loop()
+        if records is not None:
+            table = records if isinstance(records, Table) else Table.from_records(records, limits)
+            limits.check("fields", len(table.columns), "fields")
+            return Parsed(table)
         if self._format == "jsonl":
             return read_json_lines(to_utf8(data, options.charset), limits)
         # Imported on first use: a worker that only sees JSON saves their time and memory.

@@ -120,11 +120,11 @@ def _table(inputs: list[Input], tensors: dict[str, Any], schema: Schema) -> Tabl
         field = schema.field_named(tensor.name)
         is_anonymous = len(inputs) == 1 and field is None
         if len(tensor.shape) == 1 and (is_anonymous or field) and len(cells) > 1:
-            is_one_row = field.length == len(cells) if field else len(schema.used_fields) > 1
+            is_one_row = field.width == len(cells) if field else len(schema.used_fields) > 1
             width = len(cells) if is_one_row else 1
         if not len(cells):
             columns[tensor.name] = ()
-        elif width == 1 and not is_anonymous and not (field and field.length):
+        elif width == 1 and not is_anonymous and not (field and field.kind == "vector"):
             columns[tensor.name] = cells if isinstance(cells, np.ndarray) else tuple(cells)
         else:
             rows: Any = (

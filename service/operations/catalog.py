@@ -11,7 +11,6 @@ from bpserve.models.errors import InputError
 from bpserve.models.export import bundle
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
-from bpserve.service.options import LIVE
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
 from bpserve.service.stamps import Stamp
@@ -68,10 +67,6 @@ class Catalog:
             return cached
         self._pointers[name, reference] = stamp, loaded.number
         return loaded
-
-    def last_seen(self, name: str) -> Loaded | None:
-        """The version that was live when this worker last looked, which may be out of date."""
-        return self._loaded.get((name, self._pointers.get((name, LIVE), (b"", 0))[1]))
 
     def sync(self) -> None:
         """Tell this machine's workers about any change that the database holds."""

@@ -8,10 +8,11 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import Findings, InputError, Notice, quote, quote_some
 from bpserve.models.evaluation.drift import Drift, drift
 from bpserve.models.evaluation.metrics import Metrics, measure
+from bpserve.models.fields.field import Reading
 from bpserve.models.limits import Limits
-from bpserve.models.table.columns import ABSENT, Table, cells_of, fill_absent
+from bpserve.models.table.cells import ABSENT
+from bpserve.models.table.columns import Table, cells_of, fill_absent, find_column
 from bpserve.models.table.labels import UNLABELLED, read_labels
-from bpserve.models.training.dataset import find_column
 from bpserve.service.operations.catalog import Loaded
 
 
@@ -29,10 +30,9 @@ def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
         raise InputError("no_records", "There are no records to evaluate.")
     model, findings = version.model, Findings()
     limits.check("answers", table.rows * len(model.classes), "probabilities; send fewer records")
-    table = table.flattened(limits)
-    values = model.schema.read(table, findings, limits)
+    columns = model.schema.bind(table, findings, limits)
+    values = model.schema.read_bound(columns, Reading(table.rows, table.conventions, findings))
     findings.raise_errors()
-    columns = model.schema.bind(table, Findings(), limits)
     evaluation: Evaluation = {
         "model": version.name,
         "version": version.number,
@@ -40,6 +40,8 @@ def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
         "drift": drift(model.schema, model.profiles, values, columns),
         "warnings": findings.warnings,
     }
+    if find_column(model.target, table.columns) is None:
+        table = table.flattened(limits)
     target = find_column(model.target, table.columns)
     if target is None:
         findings.warn("no_labels", f"No record has {quote(model.target)}, so there are no metrics.")
@@ -71,11 +73,6 @@ def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
         probabilities = model.probabilities(values.take(labelled))
         padded = np.pad(probabilities, ((0, 0), (0, len(classes) - len(model.classes))))
         evaluation["metrics"] = measure(
-            padded,
-            model.decide(probabilities),
-            labels[labelled],
-            classes,
-            model.positive,
-            "given_records",
+            padded, labels[labelled], classes, model.cutoff, "given_records"
         )
     return evaluation

@@ -10,8 +10,8 @@ from bpserve.models.arrays import Floats, Ints
 from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
 from bpserve.models.evaluation.explanations import Explanation, explain
 from bpserve.models.limits import Limits
-from bpserve.models.options import Label
-from bpserve.models.rules.rulelist import RuleDocument, RuleList
+from bpserve.models.rules.rule_list import RuleDocument, RuleList
+from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
 from bpserve.service import telemetry
 from bpserve.service.blocking import leave_the_loop

@@ -118,8 +118,7 @@ def model_metadata(name: str, version: int | str = LIVE) -> Response:
 
 
 def _input(field: Field) -> Tensor:
-    datatype = {"numeric": "FP64", "vector": "FP32"}.get(field.kind, "BYTES")
-    return {"name": field.name, "datatype": datatype, "shape": [-1, field.length or 1]}
+    return {"name": field.name, "datatype": field.datatype, "shape": [-1, field.width]}
 
 
 def _outputs(model: Model, rows: int) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
-from bpserve.models.options import Label
+from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.parsed import Expected, Parsed

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
 from bpserve.models.rules.rendering import as_sql, as_text
-from bpserve.models.rules.rulelist import RulesDocument
+from bpserve.models.rules.rule_list import RulesDocument
 from bpserve.service.extras import require
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.parsed import Expected

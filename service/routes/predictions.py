@@ -1,6 +1,7 @@
 """POST /predict"""
 
 from functools import partial
+from typing import cast
 from wsgiref.types import WSGIEnvironment
 
 from flask import Blueprint
@@ -9,12 +10,9 @@ from werkzeug.http import parse_accept_header
 
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
-from bpserve.models.table.columns import cells_of
-from bpserve.models.training.dataset import find_column
-from bpserve.service.formats.known import likely_model, read_known
+from bpserve.models.table.columns import cells_of, find_column
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.reading import Body
-from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.predicting import Predictions, predict
 from bpserve.service.operations.service import Service
@@ -26,7 +24,7 @@ from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("predictions", __name__)
 
-_BATCH_BYTES = 8 << 10
+_BODY, _PARSED = "bpserve.body", "bpserve.parsed"
 
 
 @blueprint.post("/predict")
@@ -37,8 +35,7 @@ def predict_records(service: Service, environ: WSGIEnvironment) -> Reply:
 
     One prediction for each record, in order. `Accept: text/csv` answers in CSV.
     """
-    upload = receive_upload(environ, service.settings)
-    options, version, parsed = _read_quickly(service, upload) or _read(service, upload)
+    options, version, parsed = _read(service, environ)
     kept = _kept(parsed, options.keep, service.limits) if options.keep else {}
     with parsed:
         outcome = predict(version, parsed.table, options, service.limits)
@@ -53,28 +50,18 @@ def predict_records(service: Service, environ: WSGIEnvironment) -> Reply:
     return reply.with_warnings(outcome.findings.warnings)
 
 
-def _read(service: Service, upload: Upload) -> tuple[PredictRequest, Loaded, Parsed]:
-    body = Body(upload.source, upload.read())
-    options = validate(PredictRequest, body.options)
-    version = service.catalog.get(options.model, options.version)
-    expect = partial(Expected.for_schema, version.model.schema, version.model.target, options.keep)
-    return options, version, body.table(options, expect, service.limits)
-
-
-def _read_quickly(service: Service, upload: Upload) -> tuple[PredictRequest, Loaded, Parsed] | None:
-    """The same as `_read`, for a batch of complete JSON records to a model that is loaded."""
-    source = upload.source
-    if upload.size < _BATCH_BYTES or source.format != "json" or "charset" in source.options:
-        return None
-    data = upload.read()
-    guess = service.catalog.last_seen(str(source.options.get("model") or likely_model(data)))
-    if guess is None or (read := read_known(data, guess.model.schema.used_names)) is None:
-        return None
-    options = validate(PredictRequest, read[0] | source.options)
-    version = service.catalog.get(options.model, options.version)
-    if options.keep or version.model.schema.used_names != guess.model.schema.used_names:
-        return None
-    return options, version, Parsed(read[1])
+def _read(service: Service, environ: WSGIEnvironment) -> tuple[PredictRequest, Loaded, Parsed]:
+    """Each step is kept in `environ`, for a request that starts again on a thread."""
+    if _PARSED not in environ:
+        if _BODY not in environ:
+            upload = receive_upload(environ, service.settings)
+            environ[_BODY] = Body(upload.source, upload.read())
+        options = validate(PredictRequest, environ[_BODY].options)
+        version = service.catalog.get(options.model, options.version)
+        model = version.model
+        expect = partial(Expected.for_schema, model.schema, model.target, options.keep)
+        environ[_PARSED] = options, version, environ[_BODY].table(options, expect, service.limits)
+    return cast("tuple[PredictRequest, Loaded, Parsed]", environ[_PARSED])
 
 
 def _prefers_csv(accept: str) -> bool:

@@ -3,7 +3,8 @@
 import math
 
 from bpserve.models.errors import quote, quote_some
-from bpserve.models.report import FieldReport, Report
+from bpserve.models.fields.field import FieldReport
+from bpserve.models.report import Report
 
 _STANDARD_ERRORS = 2.5
 _HARMLESS_DROP = 0.01

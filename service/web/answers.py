@@ -11,8 +11,9 @@ import msgspec
 
 from bpserve.models.errors import RecordError
 from bpserve.models.evaluation.explanations import BASELINE
-from bpserve.models.table.cells import NUMBER, is_gap, plain
+from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
+from bpserve.models.table.numbers import PLAIN_NUMBER
 from bpserve.service.operations.predicting import Outcome
 
 Kept = dict[str, Sequence[Any]]
@@ -71,7 +72,7 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
         predictions[row] = {"error": error}
     for name, cells in kept.items():
         for prediction, cell in zip(predictions, cells, strict=True):
-            prediction.setdefault("kept", {})[name] = None if is_gap(cell) else cell
+            prediction.setdefault("kept", {})[name] = None if is_missing(cell) else cell
     return msgspec.json.encode(reply)
 
 
@@ -116,11 +117,11 @@ def _first_errors(outcome: Outcome) -> dict[int, RecordError]:
 
 def _cell(value: Any) -> str:
     """A cell that no spreadsheet runs as a formula."""
-    if is_gap(value):
+    if is_missing(value):
         return ""
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode()
     if not isinstance(value, str):
         return label_text(plain(value))  # type: ignore[arg-type]
-    is_number = NUMBER.fullmatch(value) and value[-1].isdigit()
+    is_number = PLAIN_NUMBER.fullmatch(value) and value[-1].isdigit()
     return f"'{value}" if _FORMULA.match(value) and not is_number else value

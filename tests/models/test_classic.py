@@ -6,8 +6,6 @@ from bpserve.models.training.member import Member, new_backprop
 from bpserve.models.training.plan import Plan
 from tests.support import XOR, accuracy, customers, fit, labels, probabilities
 
-NO_ROWS = np.zeros(0, int)
-
 
 def textbook(**settings):
     return Plan(
@@ -31,9 +29,10 @@ def test_matches_the_textbook_equations(batch_size, momentum):
         learning_rate=rate,
         momentum=momentum,
     )
-    backprop = new_backprop(plan, 4, 3, rng)
+    examples = Examples(inputs, classes)
+    backprop = new_backprop(plan, examples, 3, rng)
     v, w = (layer.copy() for layer in backprop.layers)
-    member = Member(plan, backprop, Examples(inputs, classes), NO_ROWS, np.random.default_rng(1))
+    member = Member(plan, backprop, examples, np.random.default_rng(1))
     member.advance(1, lambda: None)
 
     order, last_v, last_w = np.random.default_rng(1), 0, 0

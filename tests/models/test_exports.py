@@ -124,5 +124,5 @@ def test_onnx_runtime_agrees(classes, options):
 
 def test_onnx_refuses_dates():
     dated = [{**one, "on": f"2024-01-{1 + at % 28:02}"} for at, one in enumerate(customers(60))]
-    with pytest.raises(InputError, match="'on' is a date"):
+    with pytest.raises(InputError, match="'on' is a date field"):
         to_onnx(fit(dated, **TINY))

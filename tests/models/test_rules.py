@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from bpserve.models.errors import InputError
 from bpserve.models.evaluation.explanations import explain
+from bpserve.models.fields.numeric import roundest_number
 from bpserve.models.rules.rendering import as_sql, as_text
-from bpserve.models.rules.thresholds import roundest
 from tests.support import QUICK, XOR, accuracy, customers, fit, probabilities, read
 
 AMOUNT, KIND = 'the "amount"', "it's a kind"
@@ -156,7 +156,7 @@ def test_json_sql_and_the_service_agree(awkward, amount, kind, moment):
 )
 def test_a_threshold_always_separates_its_neighbours(pair):
     low, high = sorted(pair)
-    assert low < roundest(low, high, False)[0] <= high
+    assert low < roundest_number(low, high)[0] <= high
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as reference
 
 from bpserve.models.errors import InputError
-from bpserve.models.evaluation.metrics import measure
+from bpserve.models.evaluation.metrics import Cutoff, measure
 from bpserve.models.training import examples
 from tests.support import QUICK, XOR, accuracy, codes, customers, fit, labels, probabilities
 
@@ -32,7 +32,7 @@ def test_reported_metrics_hold_on_new_rows():
     model, new = fit(noisy(6000, 0)), noisy(6000, 1)
     truth = np.array([record["label"] for record in new], int)
     answers = probabilities(model, new)
-    measured = measure(answers, answers.argmax(axis=1), truth, model.classes, 1, "given_records")
+    measured = measure(answers, truth, model.classes, Cutoff(1), "given_records")
     assert model.report["metrics"]["accuracy"] == pytest.approx(measured["accuracy"], abs=0.025)
     assert model.report["metrics"]["log_loss"] == pytest.approx(measured["log_loss"], abs=0.03)
     assert measured["calibration_error"] < 0.03
@@ -172,7 +172,7 @@ def test_metrics_match_scikit_learn():
     rng = np.random.default_rng(0)
     chance = rng.uniform(0.1, 0.9, 500).round(1)
     truth, said = (rng.random(500) < chance).astype(int), (chance > 0.5).astype(int)
-    ours = measure(np.column_stack([1 - chance, chance]), said, truth, ["a", "b"], 1, "held_out")
+    ours = measure(np.column_stack([1 - chance, chance]), truth, ["a", "b"], Cutoff(1), "held_out")
     expected = {
         "roc_auc": reference.roc_auc_score(truth, chance),
         "average_precision": reference.average_precision_score(truth, chance),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from datetime import date
 
@@ -13,9 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bpserve.models.errors import InputError
+from bpserve.models.errors import Findings, InputError
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import cells_of
+from bpserve.models.training.dataset import infer_fields
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
 from bpserve.service.formats.reading import read_training
@@ -29,10 +31,18 @@ def read(data, kind="csv", limits=None, **options):
 
 
 def columns(*arguments, **options):
-    table = read(*arguments, **options)[1].table
+    """The cells, with numbers as their fields read them."""
+    request, parsed = read(*arguments, **options)
+    table, findings, numbers = parsed.table, Findings(), {}
+    fields = infer_fields(table, request, Limits(), findings, numbers)
+    with parsed:
+        findings.raise_errors()
+    dates = {field.name for field in fields if field.kind == "date"}
     return {
         name: [None if c != c else c for c in cells_of(column)]
-        for name, column in table.columns.items()
+        for name, column in (
+            table.columns | {n: numbers[n] for n in numbers.keys() - dates}
+        ).items()
     }
 
 
@@ -85,6 +95,8 @@ SAME = {
     "index": each_line(lambda at, line: f"{at or ''},{line}"),
     "R's row names": each_line(lambda at, line: f"{at},{line}" if at else line),
     "title": lambda text: "Customers, 2024\nExported by the shop,,,\n\n" + text,
+    "units": lambda text: re.sub(r"(\.\d+),", r"\1 kg,", text),
+    "currency": lambda text: re.sub(r"(\d+\.\d+),", r"$\1,", text),
     "NA": lambda text: text.replace(",,", ",NA,"),
     "upper-case booleans": lambda text: text.replace("True", "TRUE"),
 }
@@ -104,14 +116,11 @@ REFUSED = {
     "Line 5: this row has 3": on_line(5, "30,pro,True"),
     "Line 5: this row has 5": on_line(5, "30,pro,1,250.5,True"),
     "Line 5: a quote is not closed": on_line(5, '30,pro,1,"True'),
-    "Line 5: '2,5' in 'spend' has a decimal comma": on_line(5, '30,pro,"2,5",True'),
+    "Line 5, field 'spend': '2,5' has a decimal comma": on_line(5, '30,pro,"2,5",True'),
     "Line 1: .*duplicate name 'age'": lambda text: text.replace("spend", "age"),
     "Line 1: .*no header": lambda text: text.partition("\n")[2],
     "Line 2: .*encoding.*charset": lambda text: text.encode("cp1252"),
     r"Line \d+: .*totals row": lambda text: text + "Total,,5000,\n",
-    r"Line \d+: .* in 'spend' is a number with a unit": lambda text: (
-        text.replace(",True", " kg,True").replace(",False", " kg,False").replace(", kg", ",")
-    ),
     "Line 2: column 3 .*no name": lambda text: (
         text.replace("spend", "").replace(",,T", ",1,T").replace(",,F", ",1,F")
     ),
@@ -121,7 +130,7 @@ REFUSED = {
 @pytest.mark.parametrize(("message", "change"), REFUSED.items())
 def test_refused_with_the_cause_and_line(clean, message, change):
     with pytest.raises(InputError, match=message):
-        read(change(clean))
+        columns(change(clean))
 
 
 def test_the_options_that_messages_name_work(clean):
@@ -156,12 +165,12 @@ def test_numbers_and_codes(cells, options, expected):
 
 @pytest.mark.parametrize("text", ['x,label\n12,a\n"1,234",b\n', "x;label\n12;a\n1.234;b\n"])
 def test_a_thousands_separator_that_could_be_a_decimal_mark(text):
-    with pytest.raises(InputError, match=r"Line 3: .*decimal=point"):
-        read(text)
+    with pytest.raises(InputError, match=r"Line 3, field 'x': .*decimal=point"):
+        columns(text)
 
 
 def test_errors_about_records_name_the_line(clean):
-    request, parsed = read("Title\n\n" + on_line(6, "old,pro,1,True")(clean))
+    request, parsed = read("Title\n\n" + on_line(6, "old,pro,1,True\n" * 3)(clean))
     with pytest.raises(InputError, match="Line 8, field 'age'"), parsed:
         train(parsed.table, request, Limits(), Runtime())
 

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.schema import Values
-from bpserve.models.rules.assembling import Assembly, Task
+from bpserve.models.fields.values import Values
+from bpserve.models.rules.assembly import Assembly, Task
 from bpserve.models.rules.clusters import hidden_states
 from bpserve.models.rules.questions import questions
-from bpserve.models.rules.rulelist import Rule, RuleList
+from bpserve.models.rules.rule_list import Rule, RuleList
 from bpserve.models.rules.space import fit_axes, to_space
-from bpserve.models.training.trainer import Workshop
+from bpserve.models.training.trainer import Trainer
 
 _TRIAL_ROWS = 6_000
 
@@ -27,28 +27,28 @@ def extract(
     real: Values,
     negligible: float,
     most_rules: int,
-    workshop: Workshop,
+    trainer: Trainer,
     start: float,
     span: float,
 ) -> RuleList:
     """Progress is reported as going from `start` to `start + span`."""
-    asked = questions(real, workshop.rng)
-    space = to_space(fit_axes(classifier.schema, real), asked.values)
+    asked = questions(real, trainer.rng)
+    space = to_space(classifier.schema, fit_axes(classifier.schema, real), asked.values)
     answers = classifier.decide(classifier.probabilities(asked.values))
     states = hidden_states(classifier, asked.values)
     task = Task(space, answers, states, asked.weights, negligible, most_rules)
     # Which class is left to the default can halve the list, so the two commonest are both tried.
     defaults = np.argsort(-np.bincount(answers), kind="stable")[:2].tolist()
-    trial = task.sample(_TRIAL_ROWS, workshop.rng)
+    trial = task.sample(_TRIAL_ROWS, trainer.rng)
     assemblies = [
-        Assembly(trial, default, pure, workshop.rng)
+        Assembly(trial, default, pure, trainer.rng)
         for default in defaults
         for pure in (False, True)
     ]
 
     def report(done: float) -> Callable[[], None]:
         return partial(
-            workshop.runtime.report, {"stage": "rules", "done": round(start + span * done, 3)}
+            trainer.runtime.report, {"stage": "rules", "done": round(start + span * done, 3)}
         )
 
     for index, assembly in enumerate(assemblies):
@@ -58,7 +58,7 @@ def extract(
         # Among exact lists the shortest wins, so the pure ones get a chance to be exact too.
         strict = replace(trial, negligible=ALWAYS_NEGLIGIBLE)
         for default in defaults:
-            assemblies.append(Assembly(strict, default, True, workshop.rng))
+            assemblies.append(Assembly(strict, default, True, trainer.rng))
             assemblies[-1].grow(len(best.drafts), report(0.5))
         exact = filter(Assembly.is_exact, sorted(assemblies, key=Assembly.score))
         best = min(exact, key=lambda one: len(one.drafts))

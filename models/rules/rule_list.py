@@ -9,12 +9,14 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.field import MISSING, Field
-from bpserve.models.fields.schema import Schema, Values
-from bpserve.models.options import Label
+from bpserve.models.errors import require
+from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.field import Feature
+from bpserve.models.fields.ordered import OrderedField
+from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, Values
 from bpserve.models.report import RulesReport
-from bpserve.models.table.cells import Scalar, category_key
-from bpserve.models.table.dates import to_seconds
+from bpserve.models.table.cells import Label, Scalar
 
 Operator = Literal["<", "<=", ">", ">=", "in", "not_in", "is_missing", "is_present"]
 
@@ -66,7 +68,7 @@ class RuleList:
 
     def first_match(self, schema: Schema, values: Values) -> Ints:
         """For each row, the index of the rule that fires; one past the last means the default."""
-        columns = columns_by_name(schema, values)
+        columns = testable(schema, values.columns())
         fired = np.full(len(values), len(self.rules))
         for index in reversed(range(len(self.rules))):
             matches = np.ones(len(values), bool)
@@ -118,7 +120,7 @@ class RuleList:
 
     def check(self, schema: Schema, classes: int) -> None:
         """Raises ValueError or LookupError unless these rules can be run and shown."""
-        fields = {field.name: field for field in schema.number_fields + schema.category_fields}
+        columns = testable(schema, [np.zeros(1, np.int32)] * len(schema.features))
         for rule in [*self.rules, self.default]:
             counts = rule.class_counts
             if not (0 <= rule.then < classes == len(counts) and min(counts) >= 0):
@@ -126,42 +128,32 @@ class RuleList:
             if bool(rule.conditions) == (rule is self.default):
                 raise ValueError("only the default rule has no conditions")
             for condition in rule.conditions:
-                field, value = fields[condition["field"]], condition.get("value")
-                wanted: Any = {"categorical": list, "date": str}.get(field.kind, int | float)
-                is_listing = condition["op"] in ("in", "not_in")
-                if not condition["op"].startswith("is_") and (
-                    not isinstance(value, wanted) or is_listing != (wanted is list) or value == []
-                ):
-                    raise ValueError("a rule does not fit its field")
-                holds(condition, field, np.zeros(1, np.int32))
+                holds(condition, *columns[condition["field"]])
 
 
-def columns_by_name(schema: Schema, values: Values) -> dict[str, tuple[Field, Any]]:
-    columns = [*values.numbers.T, *values.codes.T]
+def testable(schema: Schema, columns: list[Any]) -> dict[str, tuple[Feature, Any]]:
+    """For each field that rules can test, the feature that they test and its column."""
+    firsts = sorted(places[0] for places in schema.places)
+    pairs = ((schema.features[place], columns[place]) for place in firsts)
     return {
-        field.name: (field, column)
-        for field, column in zip(schema.used_fields, columns, strict=False)
+        feature.field.name: (feature, one) for feature, one in pairs if feature.form != "vector"
     }
 
 
-def codes_of(field: Field, categories: Any) -> list[int]:
-    return [field.code_of_key[category_key(cell, field.fold_case)] for cell in categories]
-
-
-def holds(condition: Condition, field: Field, column: Any) -> Bools:
+def holds(condition: Condition, feature: Feature, column: Any) -> Bools:
     """As in SQL, a missing value satisfies only `is_missing`."""
-    op, value = condition["op"], condition.get("value")
+    field, op, value = feature.field, condition["op"], condition.get("value")
     result: Bools
-    if op in _COMPARISONS:
-        result = _COMPARISONS[op](
-            column, to_seconds(value, None) if field.kind == "date" else value
-        )
-    elif op in ("in", "not_in"):
-        allowed = np.full(len(field.code_of_key) + 1, op == "not_in")
-        allowed[codes_of(field, value)] = op == "in"
-        allowed[MISSING] = False
+    if op in ("is_missing", "is_present"):
+        result = feature.is_missing(column) ^ (op == "is_present")
+    elif op in _COMPARISONS and isinstance(field, OrderedField):
+        result = _COMPARISONS[op](column, field.from_rule(value))
+    elif op not in _COMPARISONS and isinstance(field, CategoricalField) and isinstance(value, list):
+        codes = list(map(field.code_of, value))
+        require(codes and min(codes) >= FIRST_CATEGORY, "a rule names no category of its field")
+        allowed = np.full(field.code_count, op == "not_in")
+        allowed[codes], allowed[MISSING] = op == "in", False
         result = allowed[column]
     else:
-        missing: Bools = column == MISSING if field.kind == "categorical" else np.isnan(column)
-        result = missing if op == "is_missing" else ~missing
+        raise ValueError("a rule does not fit its field")
     return result

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.field import MISSING
+from bpserve.models.fields.values import MISSING
 from bpserve.models.rules.boxes import around, climb, close_in
 from bpserve.models.rules.space import Box, Space
 

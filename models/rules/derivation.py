@@ -8,13 +8,14 @@ from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
 from bpserve.models.errors import Findings, InputError, quote, quote_some
 from bpserve.models.evaluation.metrics import Metrics, figure
-from bpserve.models.fields.schema import Schema, Values
+from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.values import Values
 from bpserve.models.options import RuleOptions
-from bpserve.models.rules.extracting import ALWAYS_NEGLIGIBLE, extract
-from bpserve.models.rules.rulelist import RuleList
+from bpserve.models.rules.rule_list import RuleList
+from bpserve.models.rules.search import ALWAYS_NEGLIGIBLE, extract
 from bpserve.models.training.dataset import Dataset
-from bpserve.models.training.splits import hold_out
-from bpserve.models.training.trainer import Workshop
+from bpserve.models.training.splits import Splitter
+from bpserve.models.training.trainer import Trainer
 
 _CROSS_VALIDATED_BELOW = 1_500
 _FOLDS = 4
@@ -23,7 +24,7 @@ _TRUSTWORTHY = 0.9
 
 
 def check_expressible(schema: Schema) -> None:
-    for field in schema.vector_fields:
+    for field in (feature.field for feature in schema.features if feature.form == "vector"):
         raise InputError(
             "rules_unsupported",
             f"Rules cannot express the vector field {quote(field.name)}. Train without rules, or "
@@ -35,8 +36,9 @@ def derive_rules(
     classifier: Classifier,
     values: Values,
     data: Dataset,
+    splitter: Splitter,
     metrics: Metrics,
-    workshop: Workshop,
+    trainer: Trainer,
     findings: Findings,
 ) -> RuleList:
     rows, schema = np.arange(len(values)), classifier.schema
@@ -49,18 +51,20 @@ def derive_rules(
     negligible = ALWAYS_NEGLIGIBLE + network_error * (0.2 + 300 / max(len(rows), 100))
     is_small = len(rows) < _CROSS_VALIDATED_BELOW
     share = 1 / _FOLDS if is_small else min(0.15, 5_000 / len(rows))
-    folds = hold_out(data, _FOLDS if is_small else 1, share, workshop.rng)
-    folds = list({fold.tobytes(): fold for fold in map(np.sort, folds) if len(fold)}.values())
+    folds = splitter.folds(_FOLDS if is_small else 1, share, trainer.rng)
+    folds = list({id(fold): fold for fold in folds if len(fold.held_out)}.values())
     fits = len(folds) + (is_small or not folds)
 
     def fitted(number: int, used: Ints) -> RuleList:
         return extract(
-            classifier, values.take(used), negligible, most_rules, workshop, number / fits, 1 / fits
+            classifier, values.take(used), negligible, most_rules, trainer, number / fits, 1 / fits
         )
 
-    lists = [fitted(number, np.delete(rows, fold)) for number, fold in enumerate(folds)]
+    lists = [fitted(number, fold.training) for number, fold in enumerate(folds)]
     final = fitted(len(folds), rows) if fits > len(folds) else lists[0]
-    checks = list(zip(lists, folds, strict=True)) or [(final, rows)]
+    checks = [(one, fold.held_out) for one, fold in zip(lists, folds, strict=True)] or [
+        (final, rows)
+    ]
     checked = np.concatenate([fold for _, fold in checks])
     said = np.concatenate(
         [rules.answers(rules.first_match(schema, values.take(fold)))[0] for rules, fold in checks]
@@ -69,7 +73,7 @@ def derive_rules(
     agreed = said == answers
     by_class = [agreed[answers == answer].mean() for answer in np.unique(answers)]
     if agreed.mean() < _TRUSTWORTHY:
-        dates = [field.name for field in schema.number_fields if field.kind == "date"]
+        dates = [field.name for field in schema.used_fields if field.kind == "date"]
         calendar = f" They cannot express weekdays or seasons in {quote_some(dates)}."
         findings.warn(
             "low_fidelity",

@@ -1,0 +1,108 @@
+"""Lists of numbers of one length, such as pixels or an embedding."""
+
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from bpserve.models.arrays import Floats
+from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.encoding.vectors import fit_vector_encoding
+from bpserve.models.errors import Findings, InputError, quote, require
+from bpserve.models.fields.field import Feature, Field, Reading
+from bpserve.models.fields.numeric import is_number
+from bpserve.models.fields.profile import Profile, Shift, decile_profile, shares_between
+from bpserve.models.fields.survey import MOSTLY, Survey, UselessFieldError
+from bpserve.models.table.cells import is_missing
+from bpserve.models.table.columns import Column, cells_of
+from bpserve.models.table.numbers import to_number
+
+
+class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
+    length: int
+
+    datatype = "FP32"
+    example = "numbers, with commas"
+
+    @property
+    def width(self) -> int:
+        return self.length
+
+    @classmethod
+    def recognises(cls, survey: Survey) -> bool:
+        return list in survey.types
+
+    @classmethod
+    def fit(cls, survey: Survey) -> Self:
+        name, column = survey.name, survey.column
+        if isinstance(column, np.ndarray) and column.ndim == 2:
+            lengths, numeric, missing = Counter([column.shape[1]]), True, np.isnan(column).any()
+        else:
+            lists = [cell for cell in cells_of(column) if isinstance(cell, list)]
+            lengths, missing = Counter(map(len, lists)), np.bool_(len(lists) < survey.rows)
+            numeric = all(is_number(item) or is_missing(item) for one in lists[:20] for item in one)
+        length, count = lengths.most_common(1)[0] if lengths else (0, 0)
+        if length and (survey.is_given or (numeric and count >= MOSTLY * lengths.total())):
+            survey.limits.check("vector_length", length, f"numbers in the vector {quote(name)}")
+            return cls(name=name, has_missing=bool(missing), length=length)
+        if survey.is_given:
+            raise InputError("invalid_option", f"Field {quote(name)} holds no lists of numbers.")
+        reason = "lists that are not numbers of one fixed length"
+        survey.findings.warn(
+            "unusable_lists", f"Field {quote(name)} is ignored: it holds {reason}."
+        )
+        raise UselessFieldError(reason)
+
+    def features(self) -> list[Feature]:
+        return [Feature(self, "vector", self.length)]
+
+    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
+        with np.errstate(over="ignore"):
+            if isinstance(column, np.ndarray) and column.shape[1:] == (self.length,):
+                block = column.astype(np.float32)
+            else:
+                block = self._from_cells(cells_of(column), reading.findings)
+        infinite = np.flatnonzero(np.isinf(block).any(axis=1))
+        faults = ((row, "a number is infinite or too large.") for row in infinite)
+        reading.findings.reject(self.name, faults)
+        block[infinite] = np.nan
+        return [block]
+
+    def _from_cells(self, cells: Sequence[Any], findings: Findings) -> Floats:
+        block = np.full((len(cells), self.length), np.nan, np.float32)
+        pack_into = struct.Struct(f"{self.length}f").pack_into
+        faults = []
+        for row, cell in enumerate(cells):
+            if isinstance(cell, list) and len(cell) == self.length:
+                try:
+                    try:
+                        pack_into(block.data, row * block.strides[0], *cell)
+                    except (struct.error, OverflowError):
+                        block[row] = list(map(to_number, cell))
+                except ValueError as error:
+                    faults.append((row, str(error)))
+            elif not is_missing(cell):
+                found = f"{len(cell)}" if isinstance(cell, list) else quote(cell)
+                faults.append((row, f"expected a list of {self.length} numbers, not {found}."))
+        findings.reject(self.name, faults)
+        return block
+
+    def fit_encoding(self, feature: Feature, column: Any, bins: int) -> Encoding:
+        return fit_vector_encoding(column)
+
+    def profile(self, columns: Sequence[Any]) -> Profile:
+        return decile_profile(columns[0].mean(axis=1, dtype=np.float64))
+
+    def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
+        return Shift(shares_between(profile.edges, columns[0].mean(axis=1, dtype=np.float64)))
+
+    def details(self) -> dict[str, Any]:
+        return {"length": self.length}
+
+    def to_onnx(self, graph: Any, encodings: Sequence[Any]) -> list[str]:
+        return [graph.vector(self.name, encodings[0])]
+
+    def check(self) -> None:
+        require(self.length > 0, "a vector has no length")
