@@ -110,10 +110,9 @@ def sign_out() -> AnyResponse:
 @blueprint.get("/")
 def home() -> Response:
     service, page = current_service(), validate(PageQuery, {"after": request.args.get("after")})
-    models = service.registry.page(page.after, page.limit + 1)
-    following = models[-2]["name"] if len(models) > page.limit else None
-    jobs = service.jobs.page(None, _RECENT_JOBS)
-    return _page("home.html", models=models[: page.limit], following=following, jobs=jobs)
+    models = service.registry.page(page.after, page.limit)
+    jobs = service.jobs.page(None, _RECENT_JOBS)["jobs"]
+    return _page("home.html", models=models["models"], following=models["next"], jobs=jobs)
 
 
 @blueprint.get("/console/train")

@@ -1,7 +1,7 @@
 """The DBOS queue that shares jobs out among trainers.
 
 A web worker only records a job, which keeps DBOS out of its start-up time and memory. Trainers
-enqueue each recorded turn under its own workflow id, so enqueueing it twice does no harm.
+enqueue each recorded attempt under its own workflow id, so enqueueing it twice does no harm.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID, WorkflowStatus
 
 from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import Turn
+from bpserve.service.store.jobs import Attempt
 
 _QUEUE = "train"
 _POLL_SECONDS = 0.25
@@ -17,9 +17,11 @@ _WORKFLOW_VERSION = "1"  # pinned, so that a job queued before an upgrade is pic
 
 
 class Queue:
-    def __init__(self, database: Database, executor_id: str, work: Callable[[Turn], None]) -> None:
-        self.running: set[Turn] = set()
-        self._enqueued: set[Turn] = set()
+    def __init__(
+        self, database: Database, executor_id: str, work: Callable[[Attempt], None]
+    ) -> None:
+        self.running: set[Attempt] = set()
+        self._enqueued: set[Attempt] = set()
 
         @DBOS.workflow(name="train", max_recovery_attempts=1)
         def train(job: str, number: int) -> None:
@@ -27,11 +29,11 @@ class Queue:
 
         @DBOS.step()
         def run(job: str, number: int) -> None:
-            self.running.add(turn := Turn(job, number))
+            self.running.add(attempt := Attempt(job, number))
             try:
-                work(turn)
+                work(attempt)
             finally:
-                self.running.discard(turn)
+                self.running.discard(attempt)
 
         self._train = train
         serializer = DBOSPortableJSONSerializer()
@@ -55,21 +57,21 @@ class Queue:
         )
         DBOS.launch()
 
-    def offer(self, waiting: list[Turn]) -> None:
-        for turn in waiting:
-            if turn not in self._enqueued:
-                with SetWorkflowID(turn.workflow_id):
-                    DBOS.enqueue_workflow(_QUEUE, self._train, turn.job, turn.number)
+    def offer(self, waiting: list[Attempt]) -> None:
+        for attempt in waiting:
+            if attempt not in self._enqueued:
+                with SetWorkflowID(attempt.workflow_id):
+                    DBOS.enqueue_workflow(_QUEUE, self._train, attempt.job, attempt.number)
         self._enqueued = set(waiting)
         if waiting and not self.running:
             DBOS.wake_queue(_QUEUE)
 
-    def workflows(self, turns: Iterable[Turn]) -> dict[str, WorkflowStatus]:
-        ids = [turn.workflow_id for turn in turns]
+    def workflows(self, attempts: Iterable[Attempt]) -> dict[str, WorkflowStatus]:
+        ids = [attempt.workflow_id for attempt in attempts]
         if not ids:
             return {}
         listed = DBOS.list_workflows(workflow_ids=ids, load_input=False, load_output=False)
         return {workflow.workflow_id: workflow for workflow in listed}
 
-    def forget(self, turns: Iterable[Turn]) -> None:
-        DBOS.delete_workflows([turn.workflow_id for turn in turns])
+    def forget(self, attempts: Iterable[Attempt]) -> None:
+        DBOS.delete_workflows([attempt.workflow_id for attempt in attempts])

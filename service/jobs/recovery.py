@@ -8,7 +8,7 @@ from bpserve.service.jobs.queue import Queue
 from bpserve.service.logs import log
 from bpserve.service.problems import problem
 from bpserve.service.settings import Settings
-from bpserve.service.store.jobs import JobStore, Turn
+from bpserve.service.store.jobs import Attempt, JobStore
 
 
 class Recovery:
@@ -18,7 +18,7 @@ class Recovery:
     def __init__(self, settings: Settings, jobs: JobStore) -> None:
         self._settings, self._jobs = settings, jobs
         self._folder = settings.folder("trainers")
-        self._last_change: dict[tuple[Turn, int], float] = {}
+        self._last_change: dict[tuple[Attempt, int], float] = {}
         self.executor_id = uuid.uuid4().hex
         unlocked = self._folder / f".{self.executor_id}"
         self._lock = unlocked.open("w")
@@ -31,18 +31,20 @@ class Recovery:
 
     def sweep(self, queue: Queue) -> None:
         dead = self._dead_neighbours()
-        active = {Turn(job.id, job.turn): job for job in self._jobs.active()}
+        active = {Attempt(job.id, job.turn): job for job in self._jobs.active()}
         workflows = queue.workflows(active)
         now, last_change = time.monotonic(), {}
-        for turn, job in active.items():
-            workflow = workflows.get(turn.workflow_id)
+        for attempt, job in active.items():
+            workflow = workflows.get(attempt.workflow_id)
             if workflow is None or workflow.status == "ENQUEUED":
                 continue
-            since = last_change[turn, job.beats] = self._last_change.get((turn, job.beats), now)
+            since = last_change[attempt, job.beats] = self._last_change.get(
+                (attempt, job.beats), now
+            )
             died_here = workflow.executor_id in dead
             if died_here or now - since > self._settings.job_lease_seconds:
-                self._recover(turn, job.crashes + 1)
-                log("job lost its trainer", job=turn.job, crashes=job.crashes + 1)
+                self._recover(attempt, job.crashes + 1)
+                log("job lost its trainer", job=attempt.job, crashes=job.crashes + 1)
         self._last_change = last_change
         for executor_id in dead:
             (self._folder / executor_id).unlink(missing_ok=True)
@@ -58,12 +60,12 @@ class Recovery:
             dead.add(path.name)
         return dead
 
-    def _recover(self, turn: Turn, crashes: int) -> None:
+    def _recover(self, attempt: Attempt, crashes: int) -> None:
         if crashes < self._settings.max_job_tries:
-            self._jobs.requeue(turn, crashed=True)
+            self._jobs.requeue(attempt, crashed=True)
             return
         detail = (
             f"The trainer died on each of {crashes} tries at this job, most likely for lack of "
             "memory. Send fewer rows or fields, or give the trainer more memory."
         )
-        self._jobs.fail(turn, problem("trainer_died", detail))
+        self._jobs.fail(attempt, problem("trainer_died", detail))

@@ -1,4 +1,4 @@
-"""One turn at a training job, inside a trainer process."""
+"""One attempt at a training job, inside a trainer process."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from bpserve.service.logs import log, log_fault
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import JobProgress, JobStore, Turn
+from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
 
 _BEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.0
@@ -26,13 +26,15 @@ _GRACE_SECONDS = 1.0
 Result = TypeVar("Result")
 
 
-class _TurnOverError(Exception):
+class _AttemptOverError(Exception):
     """The job was cancelled, timed out, or now belongs to another trainer."""
 
 
 class Runner:
-    def __init__(self, turn: Turn, settings: Settings, database: Database, jobs: JobStore) -> None:
-        self.turn = turn
+    def __init__(
+        self, attempt: Attempt, settings: Settings, database: Database, jobs: JobStore
+    ) -> None:
+        self.attempt = attempt
         self._settings, self._database, self._jobs = settings, database, jobs
         self._progress: JobProgress = {"stage": "reading"}
         self._curve: list[tuple[float, float]] = []
@@ -45,14 +47,14 @@ class Runner:
         threading.Thread(target=self._watch, daemon=True).start()
         try:
             self._train()
-        except _TurnOverError:
-            log("job abandoned", job=self.turn.job)
+        except _AttemptOverError:
+            log("job abandoned", job=self.attempt.job)
         except Exception as error:
             problem = problem_of(error)
             if problem["code"] == "internal_error":
-                log_fault("job failed unexpectedly", error, job=self.turn.job)
-            self._persist(lambda: self._jobs.fail(self.turn, problem), even_if_full=True)
-            log("job failed", job=self.turn.job, code=problem["code"])
+                log_fault("job failed unexpectedly", error, job=self.attempt.job)
+            self._persist(lambda: self._jobs.fail(self.attempt, problem), even_if_full=True)
+            log("job failed", job=self.attempt.job, code=problem["code"])
         finally:
             self._ended.set()
             with contextlib.suppress(*DATABASE_FAULTS):
@@ -60,7 +62,7 @@ class Runner:
 
     def _train(self) -> None:
         limits = self._settings.training_limits
-        upload = self._persist(lambda: self._jobs.start(self.turn))
+        upload = self._persist(lambda: self._jobs.start(self.attempt))
         if upload is None:
             return
         request, parsed = read_training(*upload, limits)
@@ -77,11 +79,16 @@ class Runner:
         packed = bundle.dumps(model)
         version = self._persist(
             lambda: self._jobs.succeed(
-                self.turn, request.model, model.report, packed, request.promote
+                self.attempt, request.model, model.report, packed, request.promote
             )
         )
         if version is not None:
-            log("job succeeded", job=self.turn.job, model=request.model, version=version["version"])
+            log(
+                "job succeeded",
+                job=self.attempt.job,
+                model=request.model,
+                version=version["version"],
+            )
 
     def _persist(self, action: Callable[[], Result], even_if_full: bool = False) -> Result:
         """Wait out a database outage rather than throw the work away."""
@@ -95,7 +102,7 @@ class Runner:
 
     def _report(self, progress: Progress) -> None:
         if self._over.is_set():
-            raise _TurnOverError
+            raise _AttemptOverError
         now = time.monotonic()
         if progress.get("stage") != self._progress.get("stage"):
             self._stage_started = now
@@ -113,17 +120,17 @@ class Runner:
         self._progress = latest
 
     def _watch(self) -> None:
-        """Publish progress, enforce the time limit, and notice when the turn is taken away."""
+        """Publish progress, enforce the time limit, and notice when the attempt is taken away."""
         while not self._ended.wait(_BEAT_SECONDS):
             with contextlib.suppress(*DATABASE_FAULTS):
                 if time.monotonic() - self._started > self._settings.max_job_seconds:
-                    self._jobs.fail(self.turn, problem_of(self._time_limit_error()))
+                    self._jobs.fail(self.attempt, problem_of(self._time_limit_error()))
                 named = {} if self._model is None else {"model": self._model}
-                if not self._jobs.beat(self.turn, self._progress, **named):
+                if not self._jobs.beat(self.attempt, self._progress, **named):
                     break
         self._over.set()
         if not self._ended.wait(_GRACE_SECONDS):
-            log("trainer restarts to drop a job", job=self.turn.job)
+            log("trainer restarts to drop a job", job=self.attempt.job)
             os._exit(0)  # it is in a step that cannot be interrupted, such as parsing
 
     def _time_limit_error(self) -> InputError:

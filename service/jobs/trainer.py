@@ -9,12 +9,12 @@ import threading
 import time
 
 from bpserve.service import logs
+from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.jobs.queue import Queue
 from bpserve.service.jobs.recovery import Recovery
 from bpserve.service.jobs.runner import Runner
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
-from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import JobStore
 
@@ -30,11 +30,13 @@ def main(parent: int) -> None:
     database.migrate()
     jobs = JobStore(database)
     recovery = Recovery(settings, jobs)
-    doorbell = Stamp(settings, "jobs")
+    doorbell = ChangeMarker(settings, "jobs")
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     queue = Queue(
-        database, recovery.executor_id, lambda turn: Runner(turn, settings, database, jobs).run()
+        database,
+        recovery.executor_id,
+        lambda attempt: Runner(attempt, settings, database, jobs).run(),
     )
     gc.freeze()
     gc.set_threshold(100_000)  # parsing makes millions of objects, none of them in a cycle
@@ -56,8 +58,8 @@ def main(parent: int) -> None:
         except DATABASE_FAULTS:
             recovery.forget()
     with contextlib.suppress(*DATABASE_FAULTS):
-        for turn in list(queue.running):
-            jobs.requeue(turn, crashed=False)
+        for attempt in list(queue.running):
+            jobs.requeue(attempt, crashed=False)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ from bpserve.models.errors import InputError
 from bpserve.models.export import bundle
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
+from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.options import LIVE
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
-from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
 from bpserve.service.store.registry import Registry
 
@@ -31,9 +31,9 @@ class Loaded:
 
 
 class Catalog:
-    """An alias is looked up again when this machine's stamp has changed. A worker changes it before
-    it acknowledges a change, so that its siblings see that at once, and when it polls a change
-    made on another machine."""
+    """An alias is looked up again when this machine's marker has changed. A worker changes it
+    before it acknowledges a change, so that its siblings see that at once, and when it polls a
+    change made on another machine."""
 
     def __init__(self, settings: Settings, database: Database, registry: Registry) -> None:
         self._settings, self._database, self._registry = settings, database, registry
@@ -43,13 +43,13 @@ class Catalog:
         self._revision = -1
         self._unanswered_since = math.inf
         self._poller_pid = 0
-        self._stamp = Stamp(settings, "models")
+        self._marker = ChangeMarker(settings, "models")
 
     def get(self, name: str, reference: int | str) -> Loaded:
-        stamp = self._stamp.read()
+        marker = self._marker.read()
         known_at, number = self._pointers.get((name, reference), (b"", 0))
         cached = self._loaded.get((name, number))
-        if cached and (known_at == stamp or self._is_database_silent()):
+        if cached and (known_at == marker or self._is_database_silent()):
             try:
                 self._loaded.move_to_end((name, number))
             except KeyError:  # evicted this instant by another thread
@@ -66,7 +66,7 @@ class Catalog:
             if cached is None:
                 raise
             return cached
-        self._pointers[name, reference] = stamp, loaded.number
+        self._pointers[name, reference] = marker, loaded.number
         return loaded
 
     def last_seen(self, name: str) -> Loaded | None:
@@ -77,7 +77,7 @@ class Catalog:
         """Tell this machine's workers about any change that the database holds."""
         revision = self._database.counters().revision
         if revision != self._revision:
-            self._stamp.change()
+            self._marker.change()
             self._revision = revision
 
     def _is_database_silent(self) -> bool:

@@ -5,12 +5,12 @@ import time
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
+from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.reading import training_request
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
-from bpserve.service.stamps import Stamp
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import ACTIVE, Job, JobStore
 from bpserve.service.store.registry import Promote, Registry, Version
@@ -27,7 +27,7 @@ class Service:
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
         self.catalog = Catalog(settings, self.database, self.registry)
-        self._doorbell = Stamp(settings, "jobs")
+        self._doorbell = ChangeMarker(settings, "jobs")
         self.stopping = threading.Event()
         self.database.engine.dispose()  # connections must not be inherited through a fork
 

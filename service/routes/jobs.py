@@ -1,22 +1,16 @@
 """POST /train, and the jobs that it makes."""
 
 from flask import Blueprint, Response, request, url_for
-from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
 from bpserve.service.options import JobQuery, JobsQuery, TrainRequest, WaitQuery, validate
-from bpserve.service.store.jobs import Job
+from bpserve.service.store.jobs import Job, JobPage
 from bpserve.service.store.registry import Version
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply, problem_reply, query
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("jobs", __name__)
-
-
-class JobPage(TypedDict):
-    jobs: list[Job]
-    next: str | None
 
 
 @blueprint.post("/train")
@@ -59,9 +53,7 @@ def train() -> Response:
 def list_jobs() -> Response:
     """List jobs, the newest first."""
     page = query(JobsQuery)
-    jobs = current_service().jobs.page(page.after, page.limit + 1, page.status)
-    following = jobs[-2]["id"] if len(jobs) > page.limit else None
-    return json_reply(JobPage(jobs=jobs[: page.limit], next=following))
+    return json_reply(current_service().jobs.page(page.after, page.limit, page.status))
 
 
 @blueprint.get("/jobs/<name:id>")

@@ -23,7 +23,7 @@ from bpserve.service.options import (
     RulesQuery,
     validate,
 )
-from bpserve.service.store.registry import ModelDetail, ModelSummary, Version
+from bpserve.service.store.registry import ModelDetail, ModelPage, Version
 from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply, no_content, query
@@ -34,11 +34,6 @@ blueprint = Blueprint("models", __name__, url_prefix="/models")
 _VERSION = "/<name:name>/versions/<version:version>"
 _ALIAS = "/<name:name>/aliases/<name:alias>"
 _RAW = "application/octet-stream"
-
-
-class ModelPage(TypedDict):
-    models: list[ModelSummary]
-    next: str | None
 
 
 class Alias(TypedDict):
@@ -52,9 +47,7 @@ class Alias(TypedDict):
 def list_models() -> Response:
     """List models by name."""
     page = query(PageQuery)
-    models = current_service().registry.page(page.after, page.limit + 1)
-    following = models[-2]["name"] if len(models) > page.limit else None
-    return json_reply(ModelPage(models=models[: page.limit], next=following))
+    return json_reply(current_service().registry.page(page.after, page.limit))
 
 
 @blueprint.get("/<name:name>")

@@ -41,8 +41,13 @@ class Job(TypedDict):
     error: Problem | None
 
 
-class Turn(msgspec.Struct, frozen=True):
-    """One go at a job. A later turn takes away this one's right to write."""
+class JobPage(TypedDict):
+    jobs: list[Job]
+    next: str | None
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    """One go at a job. A later attempt takes away this one's right to write."""
 
     job: str
     number: int
@@ -89,90 +94,92 @@ class JobStore:
             raise job_not_found(job_id)
         return _job(row)
 
-    def page(self, after: str | None, limit: int, status: Status | None = None) -> list[Job]:
+    def page(self, after: str | None, limit: int, status: Status | None = None) -> JobPage:
         """The newest first."""
-        query = sa.select(jobs).order_by(jobs.c.tick.desc()).limit(limit)
+        query = sa.select(jobs).order_by(jobs.c.tick.desc()).limit(limit + 1)
         if after is not None:
             last = sa.select(jobs.c.tick).filter_by(id=after).correlate(None).scalar_subquery()
             query = query.where(jobs.c.tick < last)
         if status is not None:
             query = query.filter_by(status=status)
         with self._database.engine.connect() as connection:
-            return list(map(_job, connection.execute(query)))
+            rows = connection.execute(query).all()
+        following = rows[limit - 1].id if len(rows) > limit else None
+        return {"jobs": list(map(_job, rows[:limit])), "next": following}
 
     def active(self) -> Sequence[Any]:
         columns = jobs.c.id, jobs.c.status, jobs.c.turn, jobs.c.beats, jobs.c.crashes
         with self._database.engine.connect() as connection:
             return connection.execute(sa.select(*columns).where(jobs.c.status.in_(ACTIVE))).all()
 
-    def waiting(self) -> list[Turn]:
+    def waiting(self) -> list[Attempt]:
         query = sa.select(jobs.c.id, jobs.c.turn).filter_by(status="queued").order_by(jobs.c.tick)
         with self._database.engine.connect() as connection:
-            return [Turn(*row) for row in connection.execute(query)]
+            return [Attempt(*row) for row in connection.execute(query)]
 
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
             _finish(connection, job_id, jobs.c.status.in_(ACTIVE), status="cancelled")
         self._database.forget_deleted()
 
-    def start(self, turn: Turn) -> tuple[Source, bytearray] | None:
-        """Mark the job running and return its upload, unless this turn is over."""
-        if not self.beat(turn, {"stage": "reading"}):
+    def start(self, attempt: Attempt) -> tuple[Source, bytearray] | None:
+        """Mark the job running and return its upload, unless this attempt is over."""
+        if not self.beat(attempt, {"stage": "reading"}):
             return None
-        parts = sa.select(uploads.c.data).filter_by(job=turn.job).order_by(uploads.c.part)
+        parts = sa.select(uploads.c.data).filter_by(job=attempt.job).order_by(uploads.c.part)
         data = bytearray()
         with self._database.engine.connect() as connection:
             for part in connection.scalars(parts.execution_options(yield_per=4)):
                 data += part
-            source = connection.scalar(sa.select(jobs.c.source).where(turn.is_current()))
+            source = connection.scalar(sa.select(jobs.c.source).where(attempt.is_current()))
         return None if source is None else (msgspec.convert(source, Source), data)
 
-    def beat(self, turn: Turn, progress: JobProgress, **changes: Any) -> bool:
-        """Show that the trainer lives. False means that the job is no longer this turn's."""
+    def beat(self, attempt: Attempt, progress: JobProgress, **changes: Any) -> bool:
+        """Show that the trainer lives. False means that the job is no longer this attempt's."""
         changes |= {"status": "running", "beats": jobs.c.beats + 1, "progress": progress}
         with self._database.engine.begin() as connection:
-            update = sa.update(jobs).where(turn.is_current()).values(changes)
+            update = sa.update(jobs).where(attempt.is_current()).values(changes)
             return bool(connection.execute(update).rowcount)
 
     def succeed(
-        self, turn: Turn, name: str, report: Report, bundle: bytes, promote: Promote
+        self, attempt: Attempt, name: str, report: Report, bundle: bytes, promote: Promote
     ) -> Version | None:
         """Store the version and end the job together, so that a job makes exactly one."""
         with self._database.writing() as (connection, _):
-            asked = connection.scalar(sa.select(jobs.c.tick).where(turn.is_current()))
+            asked = connection.scalar(sa.select(jobs.c.tick).where(attempt.is_current()))
             if asked is None:
                 return None
             version = add_version(connection, name, report, bundle, promote, asked)
             result = {key: value for key, value in version.items() if key != "history"}
             done = {"stage": "done", "done": 1, "epoch": report["training"]["epochs"]}
             outcome = {"status": "succeeded", "model": name, "result": result, "progress": done}
-            _finish(connection, turn.job, turn.is_current(), **outcome)
+            _finish(connection, attempt.job, attempt.is_current(), **outcome)
             seconds = counters.c.training_seconds + report["training"]["seconds"]
             totals = {"trainings": counters.c.trainings + 1, "training_seconds": seconds}
             connection.execute(sa.update(counters).values(totals))
         return version
 
-    def fail(self, turn: Turn, error: Problem) -> None:
+    def fail(self, attempt: Attempt, error: Problem) -> None:
         with self._database.writing() as (connection, _):
-            _finish(connection, turn.job, turn.is_current(), status="failed", error=error)
+            _finish(connection, attempt.job, attempt.is_current(), status="failed", error=error)
 
-    def requeue(self, turn: Turn, crashed: bool) -> None:
-        """End this turn, and queue the next for whichever trainer is free."""
+    def requeue(self, attempt: Attempt, crashed: bool) -> None:
+        """End this attempt, and queue the next for whichever trainer is free."""
         changes = {
             "status": "queued",
-            "turn": turn.number + 1,
+            "turn": attempt.number + 1,
             "crashes": jobs.c.crashes + int(crashed),
         }
         with self._database.writing() as (connection, _):
-            connection.execute(sa.update(jobs).where(turn.is_current()).values(changes))
+            connection.execute(sa.update(jobs).where(attempt.is_current()).values(changes))
 
-    def expire(self, before: float, forget: Callable[[list[Turn]], None]) -> None:
+    def expire(self, before: float, forget: Callable[[list[Attempt]], None]) -> None:
         query = sa.select(jobs.c.id, jobs.c.turn).where(jobs.c.finished_at < before).limit(200)
         with self._database.engine.connect() as connection:
             old = connection.execute(query).all()
         if old:
-            turns = [Turn(job, number) for job, last in old for number in range(last + 1)]
-            forget(turns)
+            attempts = [Attempt(job, number) for job, last in old for number in range(last + 1)]
+            forget(attempts)
             with self._database.writing() as (connection, _):
                 connection.execute(sa.delete(jobs).where(jobs.c.id.in_([row.id for row in old])))
 

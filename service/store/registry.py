@@ -41,6 +41,11 @@ class ModelSummary(TypedDict):
     aliases: dict[str, int]
 
 
+class ModelPage(TypedDict):
+    models: list[ModelSummary]
+    next: str | None
+
+
 class ModelDetail(TypedDict):
     name: str
     versions: list[VersionSummary]
@@ -52,23 +57,24 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def page(self, after: str | None, limit: int) -> list[ModelSummary]:
+    def page(self, after: str | None, limit: int) -> ModelPage:
         name = versions.c.model
         query = sa.select(name, sa.func.max(versions.c.number), sa.func.count()).group_by(name)
         if after is not None:
             query = query.where(name > after)
         with self._database.engine.connect() as connection:
-            rows = connection.execute(query.order_by(name).limit(limit)).all()
+            rows = connection.execute(query.order_by(name).limit(limit + 1)).all()
             pointers = _aliases(connection, [row[0] for row in rows])
-        return [
+        listed: list[ModelSummary] = [
             {
                 "name": name,
                 "latest_version": last,
                 "version_count": count,
                 "aliases": pointers[name],
             }
-            for name, last, count in rows
+            for name, last, count in rows[:limit]
         ]
+        return {"models": listed, "next": listed[-1]["name"] if len(rows) > limit else None}
 
     def detail(self, name: str) -> ModelDetail:
         query = sa.select(versions.c.number, versions.c.replaced, versions.c.summary)

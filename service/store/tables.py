@@ -57,7 +57,7 @@ jobs = sa.Table(
     sa.Column("idempotency_key", sa.Text, unique=True),
     sa.Column("request_digest", sa.Text),
     sa.Column("source", sa.JSON),
-    sa.Column("turn", sa.Integer, nullable=False),  # only the latest turn may write to the job
+    sa.Column("turn", sa.Integer, nullable=False),  # the number of the attempt that may write
     sa.Column("crashes", sa.Integer, nullable=False),
     sa.Column("beats", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),

@@ -8,7 +8,7 @@ from bpserve.service.settings import Settings
 _BYTES = 8
 
 
-class Stamp:
+class ChangeMarker:
     def __init__(self, settings: Settings, name: str) -> None:
         with (settings.folder("run") / name).open("a+b") as file:
             if file.tell() < _BYTES:
