@@ -22,6 +22,13 @@ Reference = int | str
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
+_CANCELLED = {"status": 409, "code": "job_cancelled", "detail": "The job was cancelled."}
+_OUTCOME_DELETED = {
+    "status": 410,
+    "code": "outcome_deleted",
+    "detail": "The job has ended, but its model or version has since been deleted.",
+}
+
 
 class Client:
     """Options are those of the HTTP API, as keywords, and replies are its JSON, as dicts.
@@ -90,15 +97,12 @@ class Client:
             )
             if on_progress is not None:
                 on_progress(job)
-            if job["status"] == "succeeded":
+            if job["result"] is not None:
                 return dict(job["result"])
-            if job["status"] in ("failed", "cancelled"):
-                cancelled = {
-                    "status": 409,
-                    "code": "job_cancelled",
-                    "detail": "The job was cancelled.",
-                }
-                raise StatusError(job["error"] or cancelled)
+            if job["status"] == "cancelled":
+                raise StatusError(_CANCELLED)
+            if job["status"] in ("succeeded", "failed"):
+                raise StatusError(job["error"] or _OUTCOME_DELETED)
 
     def predict(self, data: Data, *, batch_size: int = 10_000, **options: Any) -> Document:
         """Classify records. A large input goes in batches, all to the same version."""
@@ -216,8 +220,8 @@ class Client:
     def delete_model(self, model: str) -> None:
         self._delete(_path("models", model))
 
-    def _delete(self, path: str) -> None:
-        self._transport.request("DELETE", path, repeatable=False)
+    def _delete(self, path: str, **params: Any) -> None:
+        self._transport.request("DELETE", path, params=params, repeatable=False)
 
     def jobs(self, status: str | None = None) -> Iterator[Document]:
         """The newest first."""
@@ -228,6 +232,10 @@ class Client:
 
     def cancel(self, job_id: str) -> Document:
         return self._json("DELETE", _path("jobs", job_id))
+
+    def erase_job(self, job_id: str) -> None:
+        """Delete a job with its result or error, cancelling it first if need be."""
+        self._delete(_path("jobs", job_id), erase="true")
 
     def is_alive(self) -> bool:
         return self._answers("/healthz")

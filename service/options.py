@@ -119,6 +119,12 @@ class JobQuery(Request):
 
 
 @dataclass(frozen=True)
+class CancelQuery(Request):
+    erase: bool = False
+    """Also delete the job with its result or error, even if it has finished."""
+
+
+@dataclass(frozen=True)
 class PageQuery(Request):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
     after: Annotated[str, Field(pattern=r"^[^\x00]{0,64}$")] | None = None

@@ -25,6 +25,7 @@ _STATUSES = {
     "version_in_use": 409,
     "job_finished": 409,
     "job_cancelled": 409,
+    "outcome_deleted": 410,
     "body_too_large": 413,
     "unsupported_format": 415,
     "queue_full": 429,

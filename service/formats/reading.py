@@ -11,7 +11,7 @@ from bpserve.service.formats.jsontext import parse_json, read_json_lines
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.text import Bytes, to_utf8
 from bpserve.service.formats.upload import Source, Upload
-from bpserve.service.options import FileOptions, TrainRequest, validate
+from bpserve.service.options import DEFAULT_MODEL, FileOptions, TrainRequest, validate
 
 _CHECKED_AT_ONCE_BYTES = 256 << 10
 _INLINE_RECORDS = 2_000
@@ -37,10 +37,8 @@ class Body:
         else:
             self._records = document
         if type(self._records) is not list:
-            raise InputError(
-                "invalid_option",
-                f'"records" must be a list of objects, not {quote(self._records)}.',
-            )
+            # Not quoted: a job that fails here has no model yet, whose deletion would clear it.
+            raise InputError("invalid_option", '"records" must be a list of objects.')
 
     def table(self, options: FileOptions, expect: Callable[[], Expected], limits: Limits) -> Parsed:
         records, data, self._records, self._data = self._records, self._data, None, b""
@@ -72,16 +70,27 @@ def _no_records(document: dict[str, Any]) -> InputError:
     return InputError("invalid_option", 'The body needs "records": a list of objects.')
 
 
-def training_request(upload: Upload) -> TrainRequest | None:
-    """The checked options, unless they are inside a JSON body too large for a web worker."""
+def model_to_train(upload: Upload) -> str | None:
+    """Checks the options, unless they are inside a JSON body too large for a web worker. The
+    model is then None, unless the query names it."""
+    options = upload.source.options
     if upload.source.format != "json":
-        return validate(TrainRequest, upload.source.options)
+        return validate(TrainRequest, options).model
     if upload.size <= _CHECKED_AT_ONCE_BYTES:
-        return validate(TrainRequest, Body(upload.source, upload.read()).options)
-    return None
+        return validate(TrainRequest, Body(upload.source, upload.read()).options).model
+    return _model_in(options) if "model" in options else None
 
 
-def read_training(source: Source, data: Bytes, limits: Limits) -> tuple[TrainRequest, Parsed]:
+def read_training(
+    source: Source, data: Bytes, limits: Limits, on_model: Callable[[str], None] | None = None
+) -> tuple[TrainRequest, Parsed]:
+    """`on_model` hears the model's name before any error can quote an option or a record."""
     body = Body(source, data)
+    if on_model is not None:
+        on_model(_model_in(body.options))
     request = validate(TrainRequest, body.options)
     return request, body.table(request, lambda: Expected.for_training(request), limits)
+
+
+def _model_in(options: dict[str, Any]) -> str:
+    return validate(TrainRequest, {"model": options.get("model", DEFAULT_MODEL)}).model

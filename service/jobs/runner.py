@@ -38,7 +38,6 @@ class Runner:
         self._settings, self._database, self._jobs = settings, database, jobs
         self._progress: JobProgress = {"stage": "reading"}
         self._curve: list[tuple[float, float]] = []
-        self._model: str | None = None
         self._started = self._stage_started = time.monotonic()
         self._over = threading.Event()
         self._ended = threading.Event()
@@ -65,9 +64,8 @@ class Runner:
         upload = self._persist(lambda: self._jobs.start(self.attempt))
         if upload is None:
             return
-        request, parsed = read_training(*upload, limits)
+        request, parsed = read_training(*upload, limits, self._name)
         del upload
-        self._model = request.model
         running = sum(job.status == "running" for job in self._persist(self._jobs.active))
         threads = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
         # Threads are spent on members, which leaves each result the same however many there are.
@@ -89,6 +87,10 @@ class Runner:
                 model=request.model,
                 version=version["version"],
             )
+
+    def _name(self, model: str) -> None:
+        if not self._persist(lambda: self._jobs.name(self.attempt, model)):
+            raise _AttemptOverError
 
     def _persist(self, action: Callable[[], Result], even_if_full: bool = False) -> Result:
         """Wait out a database outage rather than throw the work away."""
@@ -125,8 +127,7 @@ class Runner:
             with contextlib.suppress(*DATABASE_FAULTS):
                 if time.monotonic() - self._started > self._settings.max_job_seconds:
                     self._jobs.fail(self.attempt, problem_of(self._time_limit_error()))
-                named = {} if self._model is None else {"model": self._model}
-                if not self._jobs.beat(self.attempt, self._progress, **named):
+                if not self._jobs.beat(self.attempt, self._progress):
                     break
         self._over.set()
         if not self._ended.wait(_GRACE_SECONDS):

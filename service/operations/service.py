@@ -6,13 +6,14 @@ import time
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.service.change_marker import ChangeMarker
-from bpserve.service.formats.reading import training_request
+from bpserve.service.formats.reading import model_to_train
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import ACTIVE, Job, JobStore
+from bpserve.service.store.jobs import Job, JobStore
+from bpserve.service.store.outcomes import ACTIVE
 from bpserve.service.store.registry import Promote, Registry, Version
 
 
@@ -32,8 +33,7 @@ class Service:
         self.database.engine.dispose()  # connections must not be inherited through a fork
 
     def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
-        request = training_request(upload)
-        model = None if request is None else request.model
+        model = model_to_train(upload)
         job_id = self.jobs.submit(upload, model, idempotency_key, self.settings.max_queued_jobs)
         self._doorbell.change()
         return job_id
@@ -58,7 +58,11 @@ class Service:
         self.jobs.cancel(job_id)
         job = self.job(job_id)
         if job["status"] != "cancelled":
-            raise InputError("job_finished", f"The job has already {job['status']}.")
+            raise InputError(
+                "job_finished",
+                f"The job has already {job['status']}. To erase it, send "
+                f"DELETE /jobs/{job_id}?erase=true.",
+            )
         return job
 
     def import_bundle(self, name: str, packed: bytes, promote: Promote) -> Version:
@@ -81,7 +85,9 @@ class Service:
     def delete_version(self, name: str, reference: int | str) -> None:
         self.registry.delete_version(name, reference)
         self.catalog.sync()
+        self.database.forget_deleted()
 
     def delete_model(self, name: str) -> None:
         self.registry.delete_model(name)
         self.catalog.sync()
+        self.database.forget_deleted()

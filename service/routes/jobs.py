@@ -3,11 +3,24 @@
 from flask import Blueprint, Response, request, url_for
 
 from bpserve.models.errors import InputError
-from bpserve.service.options import JobQuery, JobsQuery, TrainRequest, WaitQuery, validate
+from bpserve.service.options import (
+    CancelQuery,
+    JobQuery,
+    JobsQuery,
+    TrainRequest,
+    WaitQuery,
+    validate,
+)
 from bpserve.service.store.jobs import Job, JobPage
 from bpserve.service.store.registry import Version
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, problem_reply, query
+from bpserve.service.web.replies import (
+    current_service,
+    json_reply,
+    no_content,
+    problem_reply,
+    query,
+)
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("jobs", __name__)
@@ -41,6 +54,11 @@ def train() -> Response:
         response.location = url_for(
             "models.get_version", name=version["model"], version=version["version"]
         )
+    elif job["finished_at"] is not None:
+        raise InputError(
+            "outcome_deleted",
+            f"The job {job_id} {job['status']}, but its model or version has since been deleted.",
+        )
     else:
         response = json_reply(job, 202)
         response.location = url_for("jobs.get_job", id=job_id)
@@ -64,7 +82,10 @@ def get_job(id: str) -> Response:
 
 
 @blueprint.delete("/jobs/<name:id>")
-@documented({200: Job})
+@documented({200: Job, 204: None}, query=CancelQuery)
 def cancel_job(id: str) -> Response:
-    """Cancel a queued or running job."""
+    """Cancel a queued or running job, or erase any job."""
+    if query(CancelQuery).erase:
+        current_service().jobs.erase(id)
+        return no_content()
     return json_reply(current_service().cancel(id))

@@ -60,7 +60,7 @@ def get_model(name: str) -> Response:
 @blueprint.delete("/<name:name>")
 @documented({204: None})
 def delete_model(name: str) -> Response:
-    """Delete a model with all its versions and aliases."""
+    """Delete a model with its versions, aliases and jobs' outcomes, and cancel its jobs."""
     current_service().delete_model(name)
     return no_content()
 

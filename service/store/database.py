@@ -11,12 +11,14 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from bpserve.service.logs import log
 from bpserve.service.settings import Settings
 from bpserve.service.store.tables import REVISION, counters
 
 _MIGRATION_LOCK = int.from_bytes(b"bpserve")
+_BUSY_SECONDS = 30
 _SQLITE_PRAGMAS = (
-    "busy_timeout = 30000",
+    f"busy_timeout = {_BUSY_SECONDS * 1000}",
     "foreign_keys = ON",
     "synchronous = FULL",  # a 201 outlives a power cut too
     "secure_delete = ON",  # deleted training records are overwritten
@@ -74,9 +76,16 @@ class Database:
 
     def forget_deleted(self) -> None:
         """Empty SQLite's write-ahead log, which still holds what was just deleted."""
-        if self.is_sqlite:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        if not self.is_sqlite:
+            return
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self.engine.connect() as connection:
+            # SQLite waits for readers and writers, but answers "busy" to a second checkpoint.
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > deadline:
+                    log("a long reader keeps deleted data in the write-ahead log")
+                    return
+                time.sleep(0.01)
 
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""

@@ -18,11 +18,11 @@ from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB
 from bpserve.service.store.database import Database, iso_time, next_tick
+from bpserve.service.store.outcomes import ACTIVE, ERASED, erase_job, finish, name_job
 from bpserve.service.store.registry import Promote, Version, add_version
 from bpserve.service.store.tables import counters, jobs, uploads
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ACTIVE = ("queued", "running")
 
 
 class JobProgress(Progress, total=False):
@@ -90,13 +90,14 @@ class JobStore:
     def get(self, job_id: str) -> Job:
         with self._database.engine.connect() as connection:
             row = connection.execute(sa.select(jobs).filter_by(id=job_id)).first()
-        if row is None:
+        if row is None or row.status == ERASED:
             raise job_not_found(job_id)
         return _job(row)
 
     def page(self, after: str | None, limit: int, status: Status | None = None) -> JobPage:
         """The newest first."""
-        query = sa.select(jobs).order_by(jobs.c.tick.desc()).limit(limit + 1)
+        query = sa.select(jobs).where(jobs.c.status != ERASED)
+        query = query.order_by(jobs.c.tick.desc()).limit(limit + 1)
         if after is not None:
             last = sa.select(jobs.c.tick).filter_by(id=after).correlate(None).scalar_subquery()
             query = query.where(jobs.c.tick < last)
@@ -119,7 +120,13 @@ class JobStore:
 
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
-            _finish(connection, job_id, jobs.c.status.in_(ACTIVE), status="cancelled")
+            finish(connection, jobs.c.id == job_id, status="cancelled")
+        self._database.forget_deleted()
+
+    def erase(self, job_id: str) -> None:
+        with self._database.writing() as (connection, _):
+            if not erase_job(connection, job_id):
+                raise job_not_found(job_id)
         self._database.forget_deleted()
 
     def start(self, attempt: Attempt) -> tuple[Source, bytearray] | None:
@@ -134,9 +141,14 @@ class JobStore:
             source = connection.scalar(sa.select(jobs.c.source).where(attempt.is_current()))
         return None if source is None else (msgspec.convert(source, Source), data)
 
-    def beat(self, attempt: Attempt, progress: JobProgress, **changes: Any) -> bool:
+    def name(self, attempt: Attempt, model: str) -> bool:
+        """Record which model the job is for. False means that the attempt is over."""
+        with self._database.writing() as (connection, _):
+            return name_job(connection, attempt.is_current(), model)
+
+    def beat(self, attempt: Attempt, progress: JobProgress) -> bool:
         """Show that the trainer lives. False means that the job is no longer this attempt's."""
-        changes |= {"status": "running", "beats": jobs.c.beats + 1, "progress": progress}
+        changes = {"status": "running", "beats": jobs.c.beats + 1, "progress": progress}
         with self._database.engine.begin() as connection:
             update = sa.update(jobs).where(attempt.is_current()).values(changes)
             return bool(connection.execute(update).rowcount)
@@ -153,7 +165,7 @@ class JobStore:
             result = {key: value for key, value in version.items() if key != "history"}
             done = {"stage": "done", "done": 1, "epoch": report["training"]["epochs"]}
             outcome = {"status": "succeeded", "model": name, "result": result, "progress": done}
-            _finish(connection, attempt.job, attempt.is_current(), **outcome)
+            finish(connection, attempt.is_current(), **outcome)
             seconds = counters.c.training_seconds + report["training"]["seconds"]
             totals = {"trainings": counters.c.trainings + 1, "training_seconds": seconds}
             connection.execute(sa.update(counters).values(totals))
@@ -161,7 +173,7 @@ class JobStore:
 
     def fail(self, attempt: Attempt, error: Problem) -> None:
         with self._database.writing() as (connection, _):
-            _finish(connection, attempt.job, attempt.is_current(), status="failed", error=error)
+            finish(connection, attempt.is_current(), status="failed", error=error)
 
     def requeue(self, attempt: Attempt, crashed: bool) -> None:
         """End this attempt, and queue the next for whichever trainer is free."""
@@ -204,14 +216,6 @@ def _admit(connection: sa.Connection, key: str | None, digest: str | None, most:
             "queue_full", f"{most} jobs are already waiting (BPSERVE_MAX_QUEUED_JOBS). Try later."
         )
     return None
-
-
-def _finish(
-    connection: sa.Connection, job_id: str, condition: sa.ColumnElement[bool], **outcome: Any
-) -> None:
-    update = sa.update(jobs).where(jobs.c.id == job_id, condition)
-    if connection.execute(update.values(source=None, finished_at=time.time(), **outcome)).rowcount:
-        connection.execute(sa.delete(uploads).filter_by(job=job_id))
 
 
 def _job(row: sa.Row[Any]) -> Job:

@@ -10,6 +10,7 @@ from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.report import Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
 from bpserve.service.store.database import Database, iso_time
+from bpserve.service.store.outcomes import forget_model, forget_version
 from bpserve.service.store.promotion import harm
 from bpserve.service.store.tables import aliases, counters, models, versions
 
@@ -133,12 +134,15 @@ class Registry:
                         "Move or delete the alias first.",
                     )
             connection.execute(sa.delete(versions).filter_by(model=name, number=number))
+            forget_version(connection, name, number)
             _announce(connection)
 
     def delete_model(self, name: str) -> None:
-        with self._database.writing() as (connection, _):
+        with self._database.writing() as (connection, tick):
             connection.execute(sa.delete(aliases).filter_by(model=name))
-            if not connection.execute(sa.delete(versions).filter_by(model=name)).rowcount:
+            had_versions = connection.execute(sa.delete(versions).filter_by(model=name)).rowcount
+            had_jobs = forget_model(connection, name, tick)
+            if not (had_versions or had_jobs):
                 raise _not_found(connection, name, LIVE)
             _announce(connection)
 

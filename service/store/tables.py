@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
+
+REVISION = "0002"
 """The latest migration."""
 
 metadata = sa.MetaData()
@@ -24,6 +26,7 @@ models = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("last_version", sa.Integer, nullable=False),
+    sa.Column("deleted_tick", sa.BigInteger),  # jobs from before this must not bring it back
 )
 
 versions = sa.Table(
@@ -33,8 +36,8 @@ versions = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("replaced", sa.Integer),  # the older version from which this one took over as live
     sa.Column("summary", sa.JSON, nullable=False),
-    sa.Column("document", sa.JSON, nullable=False),
-    sa.Column("bundle", sa.LargeBinary, nullable=False),
+    sa.Column("document", ERASABLE_JSON, nullable=False),
+    sa.Column("bundle", sa.LargeBinary, nullable=False),  # behind the document's padding
 )
 
 aliases = sa.Table(
@@ -56,15 +59,15 @@ jobs = sa.Table(
     sa.Column("model", sa.Text),
     sa.Column("idempotency_key", sa.Text, unique=True),
     sa.Column("request_digest", sa.Text),
-    sa.Column("source", sa.JSON),
+    sa.Column("source", ERASABLE_JSON),
     sa.Column("turn", sa.Integer, nullable=False),  # the number of the attempt that may write
     sa.Column("crashes", sa.Integer, nullable=False),
     sa.Column("beats", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("finished_at", sa.Double, index=True),
     sa.Column("progress", sa.JSON),
-    sa.Column("error", sa.JSON),
-    sa.Column("result", sa.JSON),
+    sa.Column("error", ERASABLE_JSON),
+    sa.Column("result", ERASABLE_JSON),
 )
 
 uploads = sa.Table(
@@ -72,5 +75,5 @@ uploads = sa.Table(
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("part", sa.Integer, primary_key=True),
-    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Column("data", ERASABLE_BYTES, nullable=False),
 )
