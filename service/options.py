@@ -63,6 +63,17 @@ class Request:
     )
 
 
+@dataclass(frozen=True)
+class Layout(Request):
+    """What the start of a CSV file shows about the rest."""
+
+    separator: Literal[",", ";", "\t", "|"]
+    header_lines: Annotated[int, Field(ge=0)]
+    """The lines before the first record."""
+    width: Annotated[int, Field(ge=1)]
+    """The cells in a record."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions(Request):
     """How to read a CSV or xlsx file, where the file alone does not say."""
@@ -75,6 +86,8 @@ class FileOptions(Request):
     """The column names, for a file with no header."""
     sheet: str | None = None
     """The worksheet to read."""
+    layout: Layout | None = None
+    """From /predict/layout, so that each part of a CSV file is read as the whole would be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +171,7 @@ class ImportQuery(Request):
 
 
 _NESTED = {
+    "layout": Layout,
     "params": core.Params,
     "split": core.Split,
     "decision": core.Decision,

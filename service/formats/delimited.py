@@ -18,7 +18,7 @@ from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.text import Bytes
-from bpserve.service.options import FileOptions
+from bpserve.service.options import FileOptions, Layout, validate
 
 _SEPARATORS = "\t;|,"
 _FRACTION = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
@@ -27,20 +27,37 @@ _EXCEL_HINT = re.compile(rb'"?sep=([\t;|,])"?(?=[\r\n])', re.I)
 csv.field_size_limit(16 << 20)
 
 
-def read_delimited(data: Bytes, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
+def _separator(data: Bytes, options: FileOptions, expected: Expected) -> tuple[str, Bytes]:
+    """The separator, and the data without Excel's hint at it."""
     if hint := _EXCEL_HINT.match(data):
-        separator, data = hint[1].decode(), data[hint.end() :]
-    else:
-        head = data[: max(1 << 16, data.find(b"\n", 1 << 16) + 1)]
-        present = [mark for mark in _SEPARATORS if mark == "," or mark.encode() in head]
-        separator = max(present, key=lambda separator: _fit(head, separator, expected))
+        return hint[1].decode(), data[hint.end() :]
+    if options.layout is not None:
+        return options.layout.separator, data
+    head = data[: max(1 << 16, data.find(b"\n", 1 << 16) + 1)]
+    present = [mark for mark in _SEPARATORS if mark == "," or mark.encode() in head]
+    return max(present, key=lambda separator: _fit(head, separator, expected)), data
+
+
+def read_layout(data: Bytes, options: FileOptions, expected: Expected) -> Layout | None:
+    """None if `data`, the start of a file, holds no record."""
+    separator, data = _separator(data, options, expected)
+    sample = list(islice(_rows(data, separator), SAMPLE_ROWS))
+    header = find_header(sample, options.columns, expected, options.layout)
+    if not (body := sample[header.first_data_row :]):
+        return None
+    found = {"separator": separator, "header_lines": body[0][0] - 1, "width": len(header.names)}
+    return validate(Layout, found)
+
+
+def read_delimited(data: Bytes, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
+    separator, data = _separator(data, options, expected)
     rows = _rows(data, separator)
     sample = list(islice(rows, SAMPLE_ROWS))
-    header = find_header(sample, options.columns, expected)
+    header = find_header(sample, options.columns, expected, options.layout)
     limits.check("fields", len(header.names), "columns")
     body = sample[header.first_data_row :]
     grid = None
-    if len(sample) == SAMPLE_ROWS and len(body[0][1]) == len(header.names):
+    if len(sample) == SAMPLE_ROWS and body and len(body[0][1]) == len(header.names):
         plain = _plain_number_columns(header.names, body, options, expected)
         read = partial(_read_regular, data, separator, body[0][0], len(header.names))
         grid = read(plain) or (read(set()) if plain else None)

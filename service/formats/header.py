@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bpserve.models.errors import Notice, quote, quote_some
 from bpserve.models.table.cells import NUMBER, loose_name
 from bpserve.service.formats.parsed import Expected, unreadable
+from bpserve.service.options import Layout
 
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
@@ -45,13 +46,7 @@ def best_named(rows: Sequence[Sequence[str]], expected: Expected) -> tuple[int, 
     return best
 
 
-def find_header(sample: Sequence[Row], given: list[str] | None, expected: Expected) -> Header:
-    """`sample` holds the first rows that are not empty."""
-    if given is not None:
-        is_there = bool(sample) and [cell.strip() for cell in sample[0][1]] == given
-        return Header(given, int(is_there), [])
-    if not sample:
-        raise unreadable("The file is empty.")
+def _header_index(sample: Sequence[Row], expected: Expected) -> int:
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     usual = sorted(filled)[len(filled) // 2]
     wide = [index for index, count in enumerate(filled) if count > usual / 2]
@@ -66,9 +61,25 @@ def find_header(sample: Sequence[Row], given: list[str] | None, expected: Expect
             "option columns.",
             line,
         )
+    return index
+
+
+def find_header(
+    sample: Sequence[Row], given: list[str] | None, expected: Expected, layout: Layout | None = None
+) -> Header:
+    """`sample` holds the first rows that are not empty. With a `layout`, nothing is guessed."""
+    above = sum(line <= layout.header_lines for line, _ in sample) if layout else 0
+    if given is not None:
+        is_there = bool(sample) and [cell.strip() for cell in sample[0][1]] == given
+        return Header(given, above if layout else int(is_there), [])
+    if not sample:
+        raise unreadable("The file is empty.")
+    if layout and not above:
+        raise unreadable("The lines that the option layout gives to the header hold none.")
+    index = above - 1 if layout else _header_index(sample, expected)
     line, cells = sample[index]
     names = [cell.strip() for cell in cells[: filled_length(cells)]]
-    if _has_row_names(len(names), sample[index + 1 :]):
+    if layout.width > len(names) if layout else _has_row_names(len(names), sample[index + 1 :]):
         names.insert(0, "")
     if names[0] == "Unnamed: 0":  # what pandas calls an index that it has read back
         names[0] = ""
