@@ -14,6 +14,7 @@ import requests
 from bpserve.client import payloads
 from bpserve.client.errors import BpserveError, StatusError
 from bpserve.client.payloads import Data, Payload
+from bpserve.client.rows import without_header
 from bpserve.client.splitting import PART_BYTES, split
 from bpserve.client.transport import Transport
 
@@ -109,9 +110,8 @@ class Client:
         whole, *others = self.predict_batches(data, batch_size=batch_size, **options)
         for reply in others:
             whole["predictions"] += reply["predictions"]
-            whole["warnings"] += [
-                item for item in reply["warnings"] if item not in whole["warnings"]
-            ]
+            whole["warnings"] += reply["warnings"]
+        whole["warnings"] = list({item["message"]: item for item in whole["warnings"]}.values())
         return whole
 
     def predict_batches(
@@ -119,9 +119,10 @@ class Client:
     ) -> Iterator[Document]:
         """One reply for each batch, for inputs too large to hold the answers to."""
         done = 0
-        for payload, lines_before in _batches(data, batch_size, options):
+        for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
                 reply = self._json("POST", "/predict", payload)
+            _check_count(len(reply["predictions"]), records)
             options["version"] = reply["version"]
             if options.get("on_error") == "record":
                 for prediction in reply["predictions"]:
@@ -136,19 +137,41 @@ class Client:
         """Write the predictions to `output` as CSV, in constant memory, and return the warnings."""
         warnings: dict[str, Document] = {}
         done, is_first = 0, True
-        for payload, lines_before in _batches(data, batch_size, options):
+        for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
                 response = self._transport.request(
                     "POST", "/predict", payload, None, {"Accept": "text/csv"}
                 )
             options["version"] = int(response.headers["X-Model-Version"])
-            done += int(response.headers["X-Record-Count"])
-            output.write(response.content if is_first else response.content.partition(b"\r\n")[2])
+            _check_count(answers := int(response.headers["X-Record-Count"]), records)
+            done += answers
+            output.write(response.content if is_first else without_header(response.content))
             is_first = False
             for warning in json.loads(response.headers.get("X-Warnings", "[]")):
                 if len(warnings) < 100:
                     warnings[warning["message"]] = warning
         return list(warnings.values())
+
+    def _batches(
+        self, data: Data, size: int, options: Document
+    ) -> Iterator[tuple[Payload, int | None, int]]:
+        """Each body, the records in it, and the lines before it.
+
+        Reads `options` anew for each batch, so that the caller can pin the version in between.
+        """
+        if not payloads.is_file(data):
+            for records in payloads.in_batches(payloads.records_of(data), size, PART_BYTES):
+                yield payloads.json_payload(records, options), len(records), 0
+            return
+
+        def ask_server(start: bytes) -> Document:
+            return self._json("POST", "/predict/layout", payloads.file_payload(start, options))
+
+        with payloads.opened(data) as file:
+            for part in split(file, options.get("charset"), ask_server):
+                given = options if part.layout is None else {**options, "layout": part.layout}
+                payload = payloads.file_payload(part.body, given, part.media_type)
+                yield payload, part.records, part.lines_before
 
     def evaluate(
         self, data: Data, model: str = "default", version: Reference = "live", **options: Any
@@ -282,15 +305,12 @@ def _version(model: str, version: Reference, *more: str) -> str:
     return _path("models", model, "versions", version, *more)
 
 
-def _batches(data: Data, size: int, options: Document) -> Iterator[tuple[Payload, int]]:
-    """Reads `options` anew for each batch, so that the caller can pin the version in between."""
-    if payloads.is_file(data):
-        with payloads.opened(data) as file:
-            for part in split(file, options.get("charset"), "columns" not in options):
-                yield payloads.file_payload(part.body, options), part.lines_before
-    else:
-        for records in payloads.in_batches(payloads.records_of(data), size, PART_BYTES):
-            yield payloads.json_payload(records, options), 0
+def _check_count(answers: int, records: int | None) -> None:
+    if records is not None and answers != records:
+        raise BpserveError(
+            f"The server gave {answers:,} answers to a batch of {records:,} records, so they "
+            "cannot be matched to each other."
+        )
 
 
 @contextlib.contextmanager

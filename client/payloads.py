@@ -61,15 +61,17 @@ def json_payload(records: list[Any], options: Mapping[str, Any]) -> Payload:
     return Payload(encode({**options, "records": records}), "application/json")
 
 
-def file_payload(body: bytes | IO[bytes], options: Mapping[str, Any]) -> Payload:
-    """The server tells the format from the content, and takes the options from the query."""
+def file_payload(
+    body: bytes | IO[bytes], options: Mapping[str, Any], media_type: str = UNKNOWN_FORMAT
+) -> Payload:
+    """The server takes the options from the query, and can tell the format from the content."""
     params: dict[str, Any] = {}
     for key, value in options.items():
         if isinstance(value, Mapping):
             params |= {f"{key}.{inner}": _text(item) for inner, item in value.items()}
         else:
             params[key] = _text(value)
-    return Payload(body, UNKNOWN_FORMAT, params)
+    return Payload(body, media_type, params)
 
 
 def _text(value: Any) -> str:

@@ -19,7 +19,7 @@ from bpserve.service.console import pages
 from bpserve.service.logs import log, log_fault
 from bpserve.service.operations.service import Service
 from bpserve.service.problems import Problem, problem, problem_of
-from bpserve.service.routes import inference, jobs, mlflow, models, predictions, probes
+from bpserve.service.routes import inference, jobs, layouts, mlflow, models, predictions, probes
 from bpserve.service.settings import Settings
 from bpserve.service.web.access import denial, is_console
 from bpserve.service.web.bodies import BODY_FAULT
@@ -29,7 +29,7 @@ from bpserve.service.web.replies import problem_reply
 
 _REQUEST_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
-_QUIET_BLUEPRINTS = ("predictions.", "inference.", "mlflow.", "probes.")
+_QUIET_BLUEPRINTS = ("predictions.", "layouts.", "inference.", "mlflow.", "probes.")
 _STARTED, _FAULT = "bpserve.started", "bpserve.fault"
 
 
@@ -37,7 +37,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     """An ordinary WSGI app. Training also needs a trainer: `bpserve serve` or `bpserve worker`."""
     app = Application(Service(settings or Settings()))
     app.url_map.converters.update(name=NameConverter, version=ReferenceConverter)
-    for module in (predictions, jobs, models, inference, mlflow, probes, pages):
+    for module in (predictions, layouts, jobs, models, inference, mlflow, probes, pages):
         app.register_blueprint(module.blueprint)
     config = {"app_name": "bpserve", "validatorUrl": None}
     app.register_blueprint(get_swaggerui_blueprint("/docs", "/openapi.json", config=config))

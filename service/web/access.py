@@ -19,7 +19,7 @@ SESSION_SECONDS = 12 * 3600
 
 _PROBES = frozenset({"/healthz", "/readyz", "/ping", "/v2/health/live", "/v2/health/ready"})
 _PUBLIC = re.compile(r"/openapi\.json|/docs(/.*)?|/console/(static/.*|sign-in)")
-_PREDICTING = re.compile(r"/predict|/invocations|/v2(/.*)?")
+_PREDICTING = re.compile(r"/predict(/layout)?|/invocations|/v2(/.*)?")
 
 
 def is_console(path: str) -> bool:
