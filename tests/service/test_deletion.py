@@ -119,7 +119,7 @@ def test_no_copy_stays_where_sqlite_moved_a_row_from(tmp_path):
     database = Database(Settings(data_dir=tmp_path))
     sa.event.listen(database.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = 0"))
     database.migrate()
-    jobs, rng, words = JobStore(database), random.Random(0), {}
+    jobs, rng, words = JobStore(database), random.Random(4), {}
     for number in range(60):
         word = f"private{number:03}"
         text = word * rng.choice([3, 10, 40, 150])
