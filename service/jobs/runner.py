@@ -15,10 +15,13 @@ from bpserve.models.training.loop import Progress, Runtime
 from bpserve.models.training.pipeline import train
 from bpserve.service.formats.reading import read_training
 from bpserve.service.logs import log, log_fault
+from bpserve.service.options import DEFAULT_MODEL
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
+from bpserve.service.store.field_order import in_order_of
 from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
+from bpserve.service.store.registry import Registry
 
 _BEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.0
@@ -74,6 +77,9 @@ class Runner:
                 parsed.table, request, limits, Runtime(self._report, threads), parsed.notes
             )
         del parsed
+        if request.model != DEFAULT_MODEL:
+            registry = Registry(self._database)
+            model = in_order_of(self._persist(lambda: registry.live_fields(request.model)), model)
         packed = bundle.dumps(model)
         version = self._persist(
             lambda: self._jobs.succeed(

@@ -4,6 +4,7 @@ import math
 
 from bpserve.models.errors import quote, quote_some
 from bpserve.models.report import FieldReport, Report
+from bpserve.service.store.field_order import rebinding
 
 _STANDARD_ERRORS = 2.5
 _HARMLESS_DROP = 0.01
@@ -19,6 +20,8 @@ def harm(live: Report, new: Report) -> str | None:
     for field in new["fields"]:
         if reason := _field_harm(before.get(field["name"]), field):
             return reason
+    if reason := rebinding(live["fields"], new["fields"]):
+        return reason
     if new["rows"] < live["rows"] / 2:
         # Too few rows to prove the version worse is what a truncated export looks like.
         return f"it was trained on {new['rows']:,} rows, under half of live's {live['rows']:,}"

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, did_you_mean, quote
-from bpserve.models.report import Report
+from bpserve.models.report import FieldReport, Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
 from bpserve.service.store.database import Database, iso_time
 from bpserve.service.store.outcomes import forget_model, forget_version
@@ -98,6 +98,13 @@ class Registry:
 
     def version(self, name: str, reference: int | str) -> Version:
         return cast(Version, self._read(name, reference, versions.c.document))
+
+    def live_fields(self, name: str) -> list[FieldReport]:
+        """Empty if nothing is live."""
+        try:
+            return self.version(name, LIVE)["fields"]
+        except InputError:
+            return []
 
     def bundle(self, name: str, reference: int | str) -> bytes:
         return bytes(self._read(name, reference, versions.c.bundle))
