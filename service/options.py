@@ -27,7 +27,8 @@ Options = TypeVar("Options")
 
 
 def checked_name(name: str) -> str:
-    name = unicodedata.normalize("NFC", name)
+    # Normalising takes quadratic time, and joins at most four characters into one.
+    name = unicodedata.normalize("NFC", name[: 4 * 64 + 1])
     # Marks count as letters: Hindi and Thai cannot be written without them.
     letters = "".join("a" if unicodedata.category(char)[0] == "M" else char for char in name[1:65])
     if len(name) > 64 or not re.fullmatch(r"[^\W_][\w.-]*", name[:1] + letters):
@@ -207,8 +208,9 @@ def _explained(kind: Any, error: ValidationError) -> InputError:
             return InputError("unknown_key", f"Unknown key {quote(key)}{place}.{hint}")
     fault = max(faults, key=lambda fault: len(fault["loc"]))
     # pydantic names the branches of a union in the path; they mean nothing to a caller.
-    branch = re.compile(r"bool|int|str|RuleOptions|.*\[.*")
-    place = ".".join(str(part) for part in fault["loc"] if not branch.fullmatch(str(part)))
+    branches = ("bool", "int", "str", "RuleOptions")
+    path = map(str, fault["loc"])
+    place = ".".join(part for part in path if part not in branches and "[" not in part)
     message = fault["msg"].removeprefix("Value error, ")
     found = "" if fault["type"] == "missing" else f" (got {quote(fault['input'])})"
     return InputError("invalid_option", f"{place}: {message}{found}.")

@@ -1,11 +1,14 @@
 """From bytes in a declared encoding to UTF-8."""
 
+import codecs
 import json
 
 from bpserve.models.errors import quote
 from bpserve.service.formats.parsed import unreadable
 
 Bytes = bytes | bytearray
+
+_FOR_HOST_NAMES = ("punycode", "idna")  # Python decodes these in quadratic time
 
 
 def to_utf8(data: Bytes, charset: str | None) -> Bytes:
@@ -14,6 +17,8 @@ def to_utf8(data: Bytes, charset: str | None) -> Bytes:
     if encoding == "utf-8" and data.isascii():
         return data
     try:
+        if codecs.lookup(encoding).name in _FOR_HOST_NAMES:
+            raise LookupError
         return data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeDecodeError as error:
         raise unreadable(
