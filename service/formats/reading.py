@@ -7,6 +7,7 @@ from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
 from bpserve.service.blocking import leave_the_loop
+from bpserve.service.extras import require
 from bpserve.service.formats.jsontext import parse_json, read_json_lines
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.text import Bytes, to_utf8
@@ -53,8 +54,9 @@ class Body:
         if self._format == "parquet":
             from bpserve.service.formats.parquet import read_parquet
 
-            return read_parquet(data, limits)
+            return read_parquet(data, expect(), limits)
         if self._format == "xlsx":
+            require("openpyxl", extra="xlsx")
             from bpserve.service.formats.workbook import read_workbook
 
             return read_workbook(data, options, expect(), limits)

@@ -8,36 +8,75 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
+import openpyxl
+
 from bpserve.models.errors import InputError, quote, quote_some
 from bpserve.models.limits import Limits
-from bpserve.service.extras import require
+from bpserve.models.table.cells import loose_name
+from bpserve.service.formats.formulas import refuse_uncalculated, uncalculated
 from bpserve.service.formats.grid import grid_from_rows, to_table
-from bpserve.service.formats.header import SAMPLE_ROWS, Row, expected_in, find_header
+from bpserve.service.formats.header import SAMPLE_ROWS, Header, Row, expected_in, find_header
+from bpserve.service.formats.merged import fill_header, fill_records
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
+from bpserve.service.formats.sheet_xml import Markup, attributes_of, awaits_calculation, read_markup
 from bpserve.service.formats.text import Bytes
-from bpserve.service.options import FileOptions
+from bpserve.service.options import FileOptions, TrainRequest
 
 warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
 
+_LONGEST_NUMBER_FORMAT = 1000  # Excel allows 255; openpyxl's patterns take quadratic time on one
+
 
 def read_workbook(data: Bytes, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
-    openpyxl = require("openpyxl", extra="xlsx")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             limits.check_unpacked(sum(member.file_size for member in archive.infolist()))
+            for style in attributes_of(archive, "xl/styles.xml", "numFmt"):
+                if len(style.get("formatCode", "")) > _LONGEST_NUMBER_FORMAT:
+                    raise ValueError("a number format is too long.")
+            zeros_are_suspect = awaits_calculation(archive, "xl/workbook.xml")
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        rows = _rows(_choose_sheet(book.worksheets, options.sheet, expected, limits), limits)
+        sheet: Any = _choose_sheet(book.worksheets, options.sheet, expected, limits)
+        with sheet._get_source() as source:
+            markup = read_markup(source)
+        rows = _rows(sheet, limits)
         sample = list(islice(rows, SAMPLE_ROWS))
-        header = find_header(sample, options.columns, expected)
+        header = _header(sample, markup, options, expected)
+        header_line = sample[header.first_data_row - 1][0] if header.first_data_row else 0
+        used = _used_columns(header.names, options, expected)
+        refuse_uncalculated(markup, zeros_are_suspect, header_line, used)
         width = len(header.names)
         body = chain(sample[header.first_data_row :], rows)
         padded = ((line, cells + [""] * (width - len(cells))) for line, cells in body)
-        grid = grid_from_rows(padded, width)
+        grid = grid_from_rows(fill_records(padded, markup.merged, header.names, limits), width)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails in many ways inside zipfile and openpyxl
         raise unreadable(f"The file cannot be read as an xlsx workbook: {error}") from None
     return to_table(grid, header, options.decimal, False, expected)
+
+
+def _header(sample: list[Row], markup: Markup, options: FileOptions, expected: Expected) -> Header:
+    """Found before ranges are filled, when a merged title is still a single cell."""
+    try:
+        header = find_header(sample, options.columns, expected)
+    except InputError:
+        if markup.without_result:  # the likely cause, since such cells look empty
+            raise uncalculated(markup.without_result[0]) from None
+        raise
+    if header.first_data_row > 1 and markup.merged:
+        fill_header(sample[: header.first_data_row], markup.merged)
+        return find_header(sample, options.columns, expected)
+    return header
+
+
+def _used_columns(names: list[str], options: FileOptions, expected: Expected) -> list[int]:
+    used = set(map(loose_name, filter(None, names)))
+    if expected.wanted is not None:
+        used &= expected.wanted | expected.kept
+    if isinstance(options, TrainRequest):
+        used -= {loose_name(name) for name, kind in options.fields.items() if kind == "ignored"}
+    return [column for column, name in enumerate(names, 1) if loose_name(name) in used]
 
 
 def _choose_sheet(sheets: list[Any], name: str | None, expected: Expected, limits: Limits) -> Any:
