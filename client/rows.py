@@ -1,6 +1,7 @@
 """Finding where rows end, and counting the records among them. Nothing here is guessed.
 
-The patterns never give back what they have matched, so they take linear time.
+The patterns never give back what they have matched, so they take linear time. Groups are
+atomic, because early releases of Python 3.11 match possessive groups wrongly.
 """
 
 import re
@@ -17,13 +18,13 @@ def whole_rows(text: str, separator: str | None) -> tuple[int, int]:
     end = max(text.rfind("\n"), text.rfind("\r")) + 1
     if separator is None or '"' not in text:
         lines = "\n" + _ending_in_newlines(text[:end])
-        empty = re.findall(rf"\n(?:[^\S\n]|[{separator or ' '}])*+(?=\n)", lines)
+        empty = re.findall(rf"\n(?>(?:[^\S\n]|[{separator or ' '}])*)(?=\n)", lines)
         return end, lines.count("\n") - 1 - len(empty)
     # Only a quote at the start of a cell opens it: the one in `a 5" nail` is just text.
-    cell = rf' *+(?:"(?:[^"]++|"")*+"|(?!"))[^{separator}\r\n]*+'
-    blank = rf' *+(?:"\s*+")?+[^\S{separator}\r\n]*+'
-    empty_row = rf"{blank}(?:[{separator}]{blank})*+{_LINE_END}"
-    record = rf'(?:[^"\r\n]*+(?!")|{cell}(?:[{separator}]{cell})*+)'
+    cell = rf' *+(?:"(?>[^"]*+(?:""[^"]*+)*)"|(?!"))[^{separator}\r\n]*+'
+    blank = rf' *+(?>"\s*+"|)[^\S{separator}\r\n]*+'
+    empty_row = rf"{blank}(?>(?:[{separator}]{blank})*){_LINE_END}"
+    record = rf'(?:[^"\r\n]*+(?!")|{cell}(?>(?:[{separator}]{cell})*))'
     rows = re.findall(rf"{empty_row}|{record}({_LINE_END})|(.+)", text[:end], re.S)
     unclosed = rows.pop()[1] if rows and rows[-1][1] else ""
     return end - len(unclosed), len(rows) - rows.count(("", ""))
@@ -52,5 +53,5 @@ def end_of_lines(text: str, lines: int) -> int:
 
 def without_header(answers: bytes) -> bytes:
     """A CSV reply after its first row, in which a quoted name may hold line ends."""
-    header = re.match(rb'(?:[^"\n]++|"[^"]*+")*+\n', answers)
+    header = re.match(rb'(?>(?:[^"\n]++|"[^"]*+")*)\n', answers)
     return answers[header.end() if header else 0 :]
