@@ -14,6 +14,7 @@ import requests
 from bpserve.client import payloads
 from bpserve.client.errors import BpserveError, StatusError
 from bpserve.client.payloads import Data, Payload
+from bpserve.client.rows import without_header
 from bpserve.client.splitting import PART_BYTES, split
 from bpserve.client.transport import Transport
 
@@ -21,6 +22,13 @@ Document = dict[str, Any]
 Reference = int | str
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+
+_CANCELLED = {"status": 409, "code": "job_cancelled", "detail": "The job was cancelled."}
+_OUTCOME_DELETED = {
+    "status": 410,
+    "code": "outcome_deleted",
+    "detail": "The job has ended, but its model or version has since been deleted.",
+}
 
 
 class Client:
@@ -90,24 +98,20 @@ class Client:
             )
             if on_progress is not None:
                 on_progress(job)
-            if job["status"] == "succeeded":
+            if job["result"] is not None:
                 return dict(job["result"])
-            if job["status"] in ("failed", "cancelled"):
-                cancelled = {
-                    "status": 409,
-                    "code": "job_cancelled",
-                    "detail": "The job was cancelled.",
-                }
-                raise StatusError(job["error"] or cancelled)
+            if job["status"] == "cancelled":
+                raise StatusError(_CANCELLED)
+            if job["status"] in ("succeeded", "failed"):
+                raise StatusError(job["error"] or _OUTCOME_DELETED)
 
     def predict(self, data: Data, *, batch_size: int = 10_000, **options: Any) -> Document:
         """Classify records. A large input goes in batches, all to the same version."""
         whole, *others = self.predict_batches(data, batch_size=batch_size, **options)
         for reply in others:
             whole["predictions"] += reply["predictions"]
-            whole["warnings"] += [
-                item for item in reply["warnings"] if item not in whole["warnings"]
-            ]
+            whole["warnings"] += reply["warnings"]
+        whole["warnings"] = list({item["message"]: item for item in whole["warnings"]}.values())
         return whole
 
     def predict_batches(
@@ -115,9 +119,10 @@ class Client:
     ) -> Iterator[Document]:
         """One reply for each batch, for inputs too large to hold the answers to."""
         done = 0
-        for payload, lines_before in _batches(data, batch_size, options):
+        for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
                 reply = self._json("POST", "/predict", payload)
+            _check_count(len(reply["predictions"]), records)
             options["version"] = reply["version"]
             if options.get("on_error") == "record":
                 for prediction in reply["predictions"]:
@@ -132,19 +137,41 @@ class Client:
         """Write the predictions to `output` as CSV, in constant memory, and return the warnings."""
         warnings: dict[str, Document] = {}
         done, is_first = 0, True
-        for payload, lines_before in _batches(data, batch_size, options):
+        for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
                 response = self._transport.request(
                     "POST", "/predict", payload, None, {"Accept": "text/csv"}
                 )
             options["version"] = int(response.headers["X-Model-Version"])
-            done += int(response.headers["X-Record-Count"])
-            output.write(response.content if is_first else response.content.partition(b"\r\n")[2])
+            _check_count(answers := int(response.headers["X-Record-Count"]), records)
+            done += answers
+            output.write(response.content if is_first else without_header(response.content))
             is_first = False
             for warning in json.loads(response.headers.get("X-Warnings", "[]")):
                 if len(warnings) < 100:
                     warnings[warning["message"]] = warning
         return list(warnings.values())
+
+    def _batches(
+        self, data: Data, size: int, options: Document
+    ) -> Iterator[tuple[Payload, int | None, int]]:
+        """Each body, the records in it, and the lines before it.
+
+        Reads `options` anew for each batch, so that the caller can pin the version in between.
+        """
+        if not payloads.is_file(data):
+            for records in payloads.in_batches(payloads.records_of(data), size, PART_BYTES):
+                yield payloads.json_payload(records, options), len(records), 0
+            return
+
+        def ask_server(start: bytes) -> Document:
+            return self._json("POST", "/predict/layout", payloads.file_payload(start, options))
+
+        with payloads.opened(data) as file:
+            for part in split(file, options.get("charset"), ask_server):
+                given = options if part.layout is None else {**options, "layout": part.layout}
+                payload = payloads.file_payload(part.body, given, part.media_type)
+                yield payload, part.records, part.lines_before
 
     def evaluate(
         self, data: Data, model: str = "default", version: Reference = "live", **options: Any
@@ -216,8 +243,8 @@ class Client:
     def delete_model(self, model: str) -> None:
         self._delete(_path("models", model))
 
-    def _delete(self, path: str) -> None:
-        self._transport.request("DELETE", path, repeatable=False)
+    def _delete(self, path: str, **params: Any) -> None:
+        self._transport.request("DELETE", path, params=params, repeatable=False)
 
     def jobs(self, status: str | None = None) -> Iterator[Document]:
         """The newest first."""
@@ -228,6 +255,10 @@ class Client:
 
     def cancel(self, job_id: str) -> Document:
         return self._json("DELETE", _path("jobs", job_id))
+
+    def erase_job(self, job_id: str) -> None:
+        """Delete a job with its result or error, cancelling it first if need be."""
+        self._delete(_path("jobs", job_id), erase="true")
 
     def is_alive(self) -> bool:
         return self._answers("/healthz")
@@ -274,15 +305,12 @@ def _version(model: str, version: Reference, *more: str) -> str:
     return _path("models", model, "versions", version, *more)
 
 
-def _batches(data: Data, size: int, options: Document) -> Iterator[tuple[Payload, int]]:
-    """Reads `options` anew for each batch, so that the caller can pin the version in between."""
-    if payloads.is_file(data):
-        with payloads.opened(data) as file:
-            for part in split(file, options.get("charset"), "columns" not in options):
-                yield payloads.file_payload(part.body, options), part.lines_before
-    else:
-        for records in payloads.in_batches(payloads.records_of(data), size, PART_BYTES):
-            yield payloads.json_payload(records, options), 0
+def _check_count(answers: int, records: int | None) -> None:
+    if records is not None and answers != records:
+        raise BpserveError(
+            f"The server gave {answers:,} answers to a batch of {records:,} records, so they "
+            "cannot be matched to each other."
+        )
 
 
 @contextlib.contextmanager

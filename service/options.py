@@ -27,7 +27,8 @@ Options = TypeVar("Options")
 
 
 def checked_name(name: str) -> str:
-    name = unicodedata.normalize("NFC", name)
+    # Normalising takes quadratic time, and joins at most four characters into one.
+    name = unicodedata.normalize("NFC", name[: 4 * 64 + 1])
     # Marks count as letters: Hindi and Thai cannot be written without them.
     letters = "".join("a" if unicodedata.category(char)[0] == "M" else char for char in name[1:65])
     if len(name) > 64 or not re.fullmatch(r"[^\W_][\w.-]*", name[:1] + letters):
@@ -63,6 +64,17 @@ class Request:
     )
 
 
+@dataclass(frozen=True)
+class Layout(Request):
+    """What the start of a CSV file shows about the rest."""
+
+    separator: Literal[",", ";", "\t", "|"]
+    header_lines: Annotated[int, Field(ge=0)]
+    """The lines before the first record."""
+    width: Annotated[int, Field(ge=1)]
+    """The cells in a record."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions(Request):
     """How to read a CSV or xlsx file, where the file alone does not say."""
@@ -75,6 +87,8 @@ class FileOptions(Request):
     """The column names, for a file with no header."""
     sheet: str | None = None
     """The worksheet to read."""
+    layout: Layout | None = None
+    """From /predict/layout, so that each part of a CSV file is read as the whole would be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +133,12 @@ class JobQuery(Request):
 
 
 @dataclass(frozen=True)
+class CancelQuery(Request):
+    erase: bool = False
+    """Also delete the job with its result or error, even if it has finished."""
+
+
+@dataclass(frozen=True)
 class PageQuery(Request):
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
     after: Annotated[str, Field(pattern=r"^[^\x00]{0,64}$")] | None = None
@@ -152,6 +172,7 @@ class ImportQuery(Request):
 
 
 _NESTED = {
+    "layout": Layout,
     "params": core.Params,
     "split": core.Split,
     "decision": core.Decision,
@@ -187,8 +208,9 @@ def _explained(kind: Any, error: ValidationError) -> InputError:
             return InputError("unknown_key", f"Unknown key {quote(key)}{place}.{hint}")
     fault = max(faults, key=lambda fault: len(fault["loc"]))
     # pydantic names the branches of a union in the path; they mean nothing to a caller.
-    branch = re.compile(r"bool|int|str|RuleOptions|.*\[.*")
-    place = ".".join(str(part) for part in fault["loc"] if not branch.fullmatch(str(part)))
+    branches = ("bool", "int", "str", "RuleOptions")
+    path = map(str, fault["loc"])
+    place = ".".join(part for part in path if part not in branches and "[" not in part)
     message = fault["msg"].removeprefix("Value error, ")
     found = "" if fault["type"] == "missing" else f" (got {quote(fault['input'])})"
     return InputError("invalid_option", f"{place}: {message}{found}.")

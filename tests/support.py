@@ -1,6 +1,7 @@
 """Records, an in-process shortcut to the core, and real servers."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import psutil
 import requests
 
@@ -45,6 +47,16 @@ def customers(rows=400, seed=0):
 def as_csv(records, separator=","):
     rows = [list(records[0]), *(record.values() for record in records)]
     return "".join(separator.join("" if c is None else str(c) for c in row) + "\n" for row in rows)
+
+
+def workbook(rows, *more_sheets):
+    book = openpyxl.Workbook()
+    for index, sheet_rows in enumerate((rows, *more_sheets)):
+        sheet = book.create_sheet() if index else book.active
+        for row in sheet_rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def table(records):

@@ -149,7 +149,12 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
         return fit_category_encoding(column, feature.size)
 
     def profile(self, columns: Sequence[Any]) -> Profile:
-        return Profile([], _shares(columns[0]).tolist())
+        # New rows bring unknown values about as often as these rows hold a value just once.
+        codes = columns[0]
+        is_single = (np.bincount(codes)[codes] == 1) & (
+            codes >= FIRST_CATEGORY + len(self.categories)
+        )
+        return Profile([], _shares(np.where(is_single, UNKNOWN, codes)).tolist())
 
     def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
         distinct = coded(cells)

@@ -11,7 +11,6 @@ from bpserve.models.network.network import Network
 from bpserve.models.pruning.links import cut, without_idle_links
 from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
-from bpserve.models.training.groups import numbered
 from bpserve.models.training.loop import Fit, held_out_scores, scores_of
 from bpserve.models.training.plan import Plan
 from bpserve.models.training.trainer import Trainer
@@ -24,7 +23,6 @@ _FEWEST_LINKS = 6
 _ENOUGH_HELD_OUT_ROWS = 4_000  # fewer need more members pruned in step, which takes longer
 _MOST_MEMBERS = 4
 _SAMPLE_ROWS = 4_000
-_JUDGED_PARTS = 4  # each is scored by the choice that the other parts make
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class _Judge:
         return _Round(result, scores, accuracy, loss, temperature, len(rows))
 
 
-def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples, groups: Ints) -> Pruned:
+def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples) -> Pruned:
     """Several members are pruned in step, so that all their held-out rows judge when to stop. The
     one that then does best is kept, and trained a little on all rows."""
     held_out_rows = max(len(trained.examples[0].fold.held_out), 1)
@@ -83,8 +81,8 @@ def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples, groups: I
         return _drop_fields(judge, _choose(judged, goal), mean, spread)
 
     chosen = choice(judge)
-    scores, parts = chosen.scores.copy(), numbered(groups[rows]) % _JUDGED_PARTS
-    for part in np.unique(parts) if parts.any() else ():
+    scores, parts = chosen.scores.copy(), whole.parts[rows]
+    for part in np.unique(parts) if np.ptp(parts) else ():
         others = choice(replace(judge, heeded=np.flatnonzero(parts != part)))
         scale = chosen.temperature / others.temperature
         scores[parts == part] = scale * others.scores[parts == part]

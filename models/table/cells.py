@@ -29,7 +29,7 @@ MISSING_WORDS = frozenset(
 # Every pattern on users' text is possessive or bounded, so that it takes linear time.
 _WHOLE = re.compile(r"(-?[1-9]\d*+)\.0++|-?(0)(?:\.0++)?", re.ASCII)
 # Normalising sorts each run of combining marks in quadratic time, so long text goes in pieces.
-_NORMALISED_AT_ONCE = 512
+_NORMALISED_AT_ONCE = 128
 
 
 def is_missing(cell: object) -> bool:

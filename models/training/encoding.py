@@ -19,7 +19,7 @@ from bpserve.models.fields.values import FIRST_CATEGORY
 from bpserve.models.table.privacy import fewest_to_name
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.decision import class_weights
-from bpserve.models.training.examples import EncodedExamples, Examples, Fold
+from bpserve.models.training.examples import PARTS, EncodedExamples, Examples, Fold
 
 _SAMPLE_ROWS = 50_000  # place a quantile or a step closely enough, and sort quickly
 _NEARLY_ALL = 0.9  # with this share held out by nobody, one search for steps can serve every member
@@ -57,6 +57,7 @@ class FittedEncoding:
         self._examples = EncodedExamples(
             self.encoder, data.values, data.schema.owners, data.labels, class_weights(data)
         )
+        self._examples.parts = self._inner_folds % PARTS
         views = {id(fold): self._view(fold) for fold in distinct}
         self.views = [views[id(fold)] for fold in folds]
         """One for each member."""

@@ -13,6 +13,7 @@ from bpserve.models.network.network import Inputs
 
 _MOST_CACHED_CELLS = 64_000_000  # 256 MB; past it, encoding on each use costs time instead
 _BLOCK_CELLS = 250_000  # about what the processor's cache holds
+PARTS = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Examples:
         self.labels = labels
         self.class_weights = class_weights
         self.fold = Fold.whole(len(labels))
+        self.parts: Ints = np.arange(len(labels)) % PARTS
+        """A choice made on held-out rows is made again without each part, to score that part."""
         self.width: int = inputs.shape[1] - 1
         self.sparse_width = 0
         self.owners: Ints = np.arange(self.width)

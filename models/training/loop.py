@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.network.network import Network
+from bpserve.models.network.network import Network, softmax
 from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.member import Member
@@ -51,6 +51,9 @@ class Fit:
     history: list[Check]
     epochs: float
     stopped_because: str
+    monitored_scores: list[Floats] | None = None
+    """Where the best check was kept: for each member's first held-out rows, their scores at the
+    check that the other rows would have kept."""
 
     @property
     def is_held_out(self) -> bool:
@@ -64,6 +67,7 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
     labels, row_weights = views[0].labels[rows], views[0].row_weights(rows)
     history: list[Check] = []
     best_loss, waited = math.inf, 0
+    checked: list[tuple[Floats, float]] = []
     kept: list[Network] = []
     stopped_because = "reached the epoch limit"
     pulse = _Pulse(members, runtime, stage)
@@ -81,7 +85,8 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
             loss = None
             if len(rows):
                 scores = scores_of(networks, views, monitored, pulse)
-                _, loss = fit_temperature(scores, labels, row_weights)
+                temperature, loss = fit_temperature(scores, labels, row_weights)
+                checked.append((scores, temperature))
             epochs = max(member.epochs for member in members)
             mean_loss = float(np.mean([member.loss for member in members]))
             history.append({"epoch": round(epochs, 2), "loss": mean_loss, "held_out_loss": loss})
@@ -96,7 +101,30 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
             if plan.patience and waited >= plan.patience and _FAIR_TRY <= share < 1:
                 stopped_because = "the held-out loss stopped improving"
                 break
-    return Fit(kept, views, history, epochs, stopped_because)
+    result = Fit(kept, views, history, epochs, stopped_because)
+    if not checked or plan.patience is None:
+        return result
+    scores = _cross_chosen(checked, labels, row_weights, views[0].parts[rows])
+    starts = np.cumsum(list(map(len, monitored)))[:-1]
+    return replace(result, monitored_scores=np.split(scores, starts))
+
+
+def _cross_chosen(
+    checked: list[tuple[Floats, float]], labels: Ints, row_weights: Floats | None, parts: Ints
+) -> Floats:
+    """The best of many checks is partly luck, which would flatter the rows that chose it."""
+    losses = []
+    for scores, temperature in checked:
+        likelihood = softmax(scores / temperature)[np.arange(len(labels)), labels]
+        own = -np.log(likelihood.clip(1e-15)) * (1 if row_weights is None else row_weights)
+        losses.append(np.bincount(parts, own))
+    totals = np.sum(losses, axis=1)
+    kept_scores, kept_temperature = checked[int(totals.argmin())]
+    chosen = kept_scores.copy()
+    for part in np.unique(parts) if np.ptp(parts) else ():
+        scores, temperature = checked[int((totals - np.array(losses)[:, part]).argmin())]
+        chosen[parts == part] = scores[parts == part] * (kept_temperature / temperature)
+    return chosen
 
 
 def scores_of(
@@ -114,17 +142,28 @@ def scores_of(
     return np.concatenate(scores)
 
 
-def held_out_scores(result: Fit) -> tuple[Floats, Ints]:
-    """Scores from members that never saw the row, and those rows. With none held out, all rows."""
+def held_out_scores(result: Fit, known: Sequence[Floats] = ()) -> tuple[Floats, Ints]:
+    """Scores from members that never saw the row, and those rows. With none held out, all rows.
+
+    `known` holds each member's first scores, if they are in hand.
+    """
     folds = [examples.fold for examples in result.examples]
     held_out = [fold.held_out if result.is_held_out else fold.training for fold in folds]
-    scores = scores_of(result.networks, result.examples, held_out)
+    sizes = list(map(len, known)) or [0] * len(held_out)
+    rest = [rows[count:] for rows, count in zip(held_out, sizes, strict=True)]
+    scores = np.concatenate([*known, scores_of(result.networks, result.examples, rest)])
+    held_out = [rows[:count] for rows, count in zip(held_out, sizes, strict=True)] + rest
     rows, place, counts = np.unique(
         np.concatenate(held_out), return_inverse=True, return_counts=True
     )
     means = np.zeros((len(rows), scores.shape[1]))
     np.add.at(means, place, scores)
     return means / counts[:, None], rows
+
+
+def fair_scores(result: Fit) -> tuple[Floats, Ints]:
+    """As `held_out_scores`, but no row had a say in when the training that scores it stopped."""
+    return held_out_scores(result, result.monitored_scores or ())
 
 
 class _Pulse:

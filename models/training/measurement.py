@@ -13,7 +13,7 @@ from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.decision import decided
 from bpserve.models.training.encoding import FittedEncoding
-from bpserve.models.training.loop import Fit, held_out_scores
+from bpserve.models.training.loop import Fit, fair_scores
 from bpserve.models.training.plan import Plan
 from bpserve.models.training.splits import NOT_HELD_OUT, Splitter
 from bpserve.models.training.trainer import Trainer
@@ -61,7 +61,7 @@ def measure_new_entities(
     if not len(folds[0].held_out):
         return None
     views = FittedEncoding(data, folds, grouped.groups, bins, trainer.rng).views
-    scores, rows = held_out_scores(trainer.fit_new([plan] * members, views, "checking new groups"))
+    scores, rows = fair_scores(trainer.fit_new([plan] * members, views, "checking new groups"))
     probabilities, labels = softmax(scores), data.labels[rows]
     cutoff = decided(data, probabilities)
     metrics = measure(probabilities, labels, data.classes, cutoff, "held_out", grouped.groups[rows])

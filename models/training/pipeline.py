@@ -21,7 +21,7 @@ from bpserve.models.table.columns import Table
 from bpserve.models.training.dataset import Dataset, read_dataset
 from bpserve.models.training.decision import positive_class
 from bpserve.models.training.encoding import FittedEncoding
-from bpserve.models.training.loop import Fit, Runtime, held_out_scores
+from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
 from bpserve.models.training.recipes import Recipe, choose_recipe
 from bpserve.models.training.reporting import build_report, size_of
@@ -68,7 +68,7 @@ def train(
     )
 
     # Calibrate.
-    classifier, metrics = calibrate(classifier, *held_out_scores(trained), trained, data, splitter)
+    classifier, metrics = calibrate(classifier, *fair_scores(trained), trained, data, splitter)
     values, sample = data.values, rng.permutation(len(data.labels))[:_SAMPLE_ROWS]
     baseline = encoding.encoder.encode(values.take(sample)).dense.mean(axis=0)
 
@@ -76,7 +76,7 @@ def train(
     before = None
     if options.prune or options.rules:
         before = size_of(classifier, metrics)
-        pruned = prune(trainer, recipe.plans[0], trained, encoding.whole(), splitter.groups)
+        pruned = prune(trainer, recipe.plans[0], trained, encoding.whole())
         classifier = replace(classifier, network=pruned.network)
         classifier, metrics = calibrate(classifier, *pruned.held_out, trained, data, splitter)
         classifier, values, inputs = without_unread_fields(classifier, values)

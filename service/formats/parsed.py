@@ -40,7 +40,9 @@ class Expected:
         )
 
     @classmethod
-    def for_schema(cls, schema: Schema, target: str, kept: Sequence[str] = ()) -> "Expected":
+    def for_schema(
+        cls, schema: Schema, target: str, kept: Sequence[str] = (), needs_target: bool = False
+    ) -> "Expected":
         names = _loose([target, *(field.name for field in schema.used_fields)])
         notations = {
             loose_name(field.name): field.notation
@@ -50,7 +52,8 @@ class Expected:
         text = _loose(
             [field.name for field in schema.used_fields if not isinstance(field, NumericField)]
         )
-        return cls(names, text, names, _loose(kept), loose_name(target), notations)
+        wanted = names if needs_target else _loose(schema.used_names)
+        return cls(names, text, wanted, _loose(kept), loose_name(target), notations)
 
 
 def _loose(names: Sequence[str]) -> frozenset[str]:

@@ -1,22 +1,29 @@
 """POST /train, and the jobs that it makes."""
 
 from flask import Blueprint, Response, request, url_for
-from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
-from bpserve.service.options import JobQuery, JobsQuery, TrainRequest, WaitQuery, validate
-from bpserve.service.store.jobs import Job
+from bpserve.service.options import (
+    CancelQuery,
+    JobQuery,
+    JobsQuery,
+    TrainRequest,
+    WaitQuery,
+    validate,
+)
+from bpserve.service.store.jobs import Job, JobPage
 from bpserve.service.store.registry import Version
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, problem_reply, query
+from bpserve.service.web.replies import (
+    current_service,
+    json_reply,
+    no_content,
+    problem_reply,
+    query,
+)
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("jobs", __name__)
-
-
-class JobPage(TypedDict):
-    jobs: list[Job]
-    next: str | None
 
 
 @blueprint.post("/train")
@@ -47,6 +54,11 @@ def train() -> Response:
         response.location = url_for(
             "models.get_version", name=version["model"], version=version["version"]
         )
+    elif job["finished_at"] is not None:
+        raise InputError(
+            "outcome_deleted",
+            f"The job {job_id} {job['status']}, but its model or version has since been deleted.",
+        )
     else:
         response = json_reply(job, 202)
         response.location = url_for("jobs.get_job", id=job_id)
@@ -59,9 +71,7 @@ def train() -> Response:
 def list_jobs() -> Response:
     """List jobs, the newest first."""
     page = query(JobsQuery)
-    jobs = current_service().jobs.page(page.after, page.limit + 1, page.status)
-    following = jobs[-2]["id"] if len(jobs) > page.limit else None
-    return json_reply(JobPage(jobs=jobs[: page.limit], next=following))
+    return json_reply(current_service().jobs.page(page.after, page.limit, page.status))
 
 
 @blueprint.get("/jobs/<name:id>")
@@ -72,7 +82,10 @@ def get_job(id: str) -> Response:
 
 
 @blueprint.delete("/jobs/<name:id>")
-@documented({200: Job})
+@documented({200: Job, 204: None}, query=CancelQuery)
 def cancel_job(id: str) -> Response:
-    """Cancel a queued or running job."""
+    """Cancel a queued or running job, or erase any job."""
+    if query(CancelQuery).erase:
+        current_service().jobs.erase(id)
+        return no_content()
     return json_reply(current_service().cancel(id))

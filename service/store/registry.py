@@ -7,9 +7,11 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, did_you_mean, quote
+from bpserve.models.fields.field import FieldReport
 from bpserve.models.report import Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
 from bpserve.service.store.database import Database, iso_time
+from bpserve.service.store.outcomes import forget_model, forget_version
 from bpserve.service.store.promotion import harm
 from bpserve.service.store.tables import aliases, counters, models, versions
 
@@ -41,6 +43,11 @@ class ModelSummary(TypedDict):
     aliases: dict[str, int]
 
 
+class ModelPage(TypedDict):
+    models: list[ModelSummary]
+    next: str | None
+
+
 class ModelDetail(TypedDict):
     name: str
     versions: list[VersionSummary]
@@ -52,23 +59,24 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def page(self, after: str | None, limit: int) -> list[ModelSummary]:
+    def page(self, after: str | None, limit: int) -> ModelPage:
         name = versions.c.model
         query = sa.select(name, sa.func.max(versions.c.number), sa.func.count()).group_by(name)
         if after is not None:
             query = query.where(name > after)
         with self._database.engine.connect() as connection:
-            rows = connection.execute(query.order_by(name).limit(limit)).all()
+            rows = connection.execute(query.order_by(name).limit(limit + 1)).all()
             pointers = _aliases(connection, [row[0] for row in rows])
-        return [
+        listed: list[ModelSummary] = [
             {
                 "name": name,
                 "latest_version": last,
                 "version_count": count,
                 "aliases": pointers[name],
             }
-            for name, last, count in rows
+            for name, last, count in rows[:limit]
         ]
+        return {"models": listed, "next": listed[-1]["name"] if len(rows) > limit else None}
 
     def detail(self, name: str) -> ModelDetail:
         query = sa.select(versions.c.number, versions.c.replaced, versions.c.summary)
@@ -91,6 +99,13 @@ class Registry:
 
     def version(self, name: str, reference: int | str) -> Version:
         return cast(Version, self._read(name, reference, versions.c.document))
+
+    def live_fields(self, name: str) -> list[FieldReport]:
+        """Empty if nothing is live."""
+        try:
+            return self.version(name, LIVE)["fields"]
+        except InputError:
+            return []
 
     def bundle(self, name: str, reference: int | str) -> bytes:
         return bytes(self._read(name, reference, versions.c.bundle))
@@ -127,12 +142,15 @@ class Registry:
                         "Move or delete the alias first.",
                     )
             connection.execute(sa.delete(versions).filter_by(model=name, number=number))
+            forget_version(connection, name, number)
             _announce(connection)
 
     def delete_model(self, name: str) -> None:
-        with self._database.writing() as (connection, _):
+        with self._database.writing() as (connection, tick):
             connection.execute(sa.delete(aliases).filter_by(model=name))
-            if not connection.execute(sa.delete(versions).filter_by(model=name)).rowcount:
+            had_versions = connection.execute(sa.delete(versions).filter_by(model=name)).rowcount
+            had_jobs = forget_model(connection, name, tick)
+            if not (had_versions or had_jobs):
                 raise _not_found(connection, name, LIVE)
             _announce(connection)
 

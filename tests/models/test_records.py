@@ -169,6 +169,12 @@ def test_a_stray_word_among_numbers_names_the_override():
     assert field_x(with_column(column, fields={"x": "categorical"}))["kind"] == "categorical"
 
 
+def test_a_few_stray_cells_in_a_large_column_are_missing():
+    trained = with_column([1.5, 2.5] * 150 + ["many", "few"])
+    assert field_x(trained)["kind"] == "numeric"
+    assert "2 cell(s)" in trained.report["warnings"][0]["message"]
+
+
 def test_dates_that_could_be_swapped_need_an_order():
     column = [f"{1 + at % 12:02}/03/2024" for at in range(100)]
     assert "date_order" in refusal(with_column, column).message
@@ -214,9 +220,30 @@ def test_defaults_stand_for_absent_keys():
     assert labels(trained, [{}, {"n": 0}, {"n": 3}]) == [False, False, True]
 
 
-def test_rare_categories_are_not_stored():
-    packed = bundle.dumps(with_column(["a", "b"] * 1000 + ["someone@example.org"] * 3))
-    assert b"someone" not in packed
+@pytest.mark.parametrize(
+    ("column", "secret"),
+    [
+        (["a", "b"] * 1000 + ["Ada Quill"] * 3, "Quill"),
+        (["a", "b"] * 40 + ["Ada Quill"], "Quill"),
+        ([1, 2, 3, "many"] * 20 + ["ada@example.org"], "ada@"),
+        (["ada@example.org", 1, 2, 3] * 20, "ada@"),
+        ([1.5, 2.5] * 200 + ["ada@example.org"], "ada@"),
+        (["Ada <ada@example.org>", "b"] * 50, "ada@"),
+        *(
+            ([phone, "b"] * 50, "0199")
+            for phone in ("+1 202 555 0199", "(202) 555-0199", "020 7946 0199")
+        ),
+        ([f"k{at % 300}" for at in range(700)] + ["Ada Quill"], "Quill"),
+    ],
+)
+def test_rare_and_personal_values_are_not_stored(column, secret):
+    assert secret.encode() not in bundle.dumps(with_column(column))
+
+
+def test_personal_values_are_still_learnt_from():
+    records = [{"from": f"user{at % 6}@example.org", "label": at % 6 < 3} for at in range(90)]
+    trained = bundle.loads(bundle.dumps(fit(records, **QUICK)))
+    assert accuracy(trained, records) == 1
 
 
 def test_thousands_of_categories_stay_small_and_useful():

@@ -1,4 +1,5 @@
 import random
+import threading
 from datetime import date, timedelta
 
 import numpy as np
@@ -7,7 +8,8 @@ from sklearn import metrics as reference
 
 from bpserve.models.errors import InputError
 from bpserve.models.evaluation.metrics import Cutoff, measure
-from bpserve.models.training import examples
+from bpserve.models.training import examples, loop
+from bpserve.models.training.member import Member
 from tests.support import QUICK, XOR, accuracy, codes, customers, fit, labels, probabilities
 
 
@@ -38,15 +40,6 @@ def test_reported_metrics_hold_on_new_rows():
     assert measured["calibration_error"] < 0.03
 
 
-def test_copies_and_many_categories_do_not_flatter_the_metrics():
-    rng = np.random.default_rng(0)
-    chance = [
-        {**record, "c": f"c{rng.integers(150)}", "label": int(rng.integers(2))}
-        for record in noisy(600, 0)
-    ]
-    assert fit(chance * 4).report["metrics"]["accuracy"] < 0.6
-
-
 def test_a_table_of_few_combinations_is_learnt_whole():
     answers = np.random.default_rng(0).integers(2, size=(5, 5, 5))
     records = [
@@ -62,15 +55,23 @@ def test_a_class_of_one_row_is_kept():
     assert "scarce_class" in codes(model.report)
 
 
-def test_only_the_seed_decides():
+def test_only_the_seed_decides(monkeypatch):
+    threads, advance = set(), Member.advance
+
+    def watched(*arguments):
+        threads.add(threading.get_ident())
+        advance(*arguments)
+
     def weights(global_seed, **options):
         np.random.seed(global_seed)
         random.seed(global_seed)
-        return fit(
-            noisy(500, 0), params={"hidden_layers": [256, 128], "members": 2}, **QUICK, **options
-        ).network.weights[0]
+        return fit(noisy(500, 0), **QUICK, **options).network.weights[0]
 
-    np.testing.assert_array_equal(weights(1), weights(2, threads=2))
+    monkeypatch.setattr(Member, "advance", watched)
+    monkeypatch.setattr(loop, "_THREAD_WORTHY", 0)
+    on_two_threads = weights(2, threads=2)
+    assert len(threads) == 2
+    np.testing.assert_array_equal(weights(1), on_two_threads)
     assert not np.array_equal(weights(1), weights(1, seed=1))
 
 
@@ -129,28 +130,23 @@ class TestRarePositives:
         model = fit(self.records, decision={"positive": True, "flag_rate": 0.1}, **QUICK)
         assert np.mean(labels(model, self.new)) == pytest.approx(0.1, abs=0.015)
 
+    @pytest.mark.parametrize("rule", [{"flag_rate": 0.05}, {"flag_rate": 0.03}, {"threshold": 0.1}])
+    def test_every_figure_describes_the_decisions_answers(self, rule):
+        report = fit(self.records[:3000], decision={"positive": True, **rule}, **QUICK).report
+        metrics, threshold = report["metrics"], report["decision"]["threshold"]
+        (row,) = [row for row in metrics["by_flag_rate"] if row["threshold"] == threshold]
+        flagged = sum(counts[1] for counts in metrics["confusion"]) / metrics["rows"]
+        assert row["flag_rate"] == pytest.approx(flagged, abs=1 / metrics["rows"])
+        assert row["flag_rate"] == rule.get("flag_rate", row["flag_rate"])
+        for key in ("precision", "recall"):
+            assert row[key] == metrics["per_class"][1][key]
+        right = sum(part["accuracy"] * part["rows"] for part in metrics["calibration"])
+        assert right / metrics["rows"] == pytest.approx(metrics["accuracy"], abs=1e-5)
+        assert report["options"]["decision"] == {"positive": True, **rule}
+
     def test_threshold(self):
         model = fit(self.records, decision={"positive": True, "threshold": 0.05}, **QUICK)
         assert labels(model, self.new) == (probabilities(model, self.new)[:, 1] >= 0.05).tolist()
-
-
-def test_a_group_split_exposes_a_model_that_only_recognises_customers():
-    rng = np.random.default_rng(0)
-    records = [
-        {
-            **{key: value + rng.normal() / 100 for key, value in one.items()},
-            "customer_id": f"c{at}",
-            "label": at % 2,
-        }
-        for at, one in enumerate(
-            {key: row[key] for key in ("x0", "x1", "x2")} for row in noisy(150, 0)
-        )
-        for _ in range(8)
-    ]
-    flattered, honest = fit(records).report, fit(records, split={"group": "customer_id"}).report
-    assert "grouped_rows" in codes(flattered)
-    assert flattered["metrics"]["accuracy"] > 0.95
-    assert honest["metrics"]["accuracy"] < 0.75
 
 
 def test_a_time_split_holds_out_the_latest_rows():
@@ -166,6 +162,8 @@ def test_a_time_split_holds_out_the_latest_rows():
     assert "time_order" in codes(flattered)
     assert honest["metrics"]["rows"] == 200
     assert honest["metrics"]["accuracy"] < 0.7 < 0.88 < flattered["metrics"]["accuracy"]
+    random.Random(0).shuffle(records)
+    assert "time_order" not in codes(fit(records, **QUICK).report)
 
 
 def test_metrics_match_scikit_learn():

@@ -8,7 +8,6 @@ import sys
 from datetime import date
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -22,7 +21,7 @@ from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
 from bpserve.service.formats.reading import read_training
 from bpserve.service.formats.upload import Source
-from tests.support import QUICK, as_csv, customers, fit
+from tests.support import QUICK, as_csv, customers, fit, workbook
 
 
 def read(data, kind="csv", limits=None, **options):
@@ -44,16 +43,6 @@ def columns(*arguments, **options):
             table.columns | {n: numbers[n] for n in numbers.keys() - dates}
         ).items()
     }
-
-
-def workbook(rows, *more_sheets):
-    book = openpyxl.Workbook()
-    for index, sheet_rows in enumerate((rows, *more_sheets)):
-        sheet = book.create_sheet() if index else book.active
-        for row in sheet_rows:
-            sheet.append(row)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 @pytest.fixture(params=[12, 200], ids=["short", "long"])

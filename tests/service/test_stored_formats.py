@@ -22,7 +22,7 @@ def assert_same_predictions(server, model):
         predictions = server.predict(model, EXPECTED["records"], using=using)["predictions"]
         for now, then in zip(predictions, expected, strict=True):
             assert now["label"] == then["label"]
-            assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
+            assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-6)
 
 
 def test_a_format_1_bundle(server):
@@ -38,7 +38,7 @@ def test_a_revision_0001_database(start, tmp_path):
     assert_same_predictions(server, "kept")
     vectors = server.predict("vectors", EXPECTED["vectors"]["records"])["predictions"]
     assert [one["probabilities"]["true"] for one in vectors] == pytest.approx(
-        EXPECTED["vectors"]["true"], abs=1e-5
+        EXPECTED["vectors"]["true"], abs=1e-6
     )
     assert server.job(EXPECTED["queued_job"], "succeeded")["result"]["model"] == "queued"
     assert server.train(XOR, model="kept")["version"] == 2
