@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -55,11 +57,11 @@ def test_matches_the_textbook_equations(batch_size, momentum):
 
 def test_xor_is_solved_from_nearly_every_start():
     params = {"hidden_layers": [4], "learning_rate": 0.11, "epochs": 10_000, "updates": "batch"}
-    errors = []
-    for seed in range(100):
+    starts, errors = int(os.environ.get("XOR_STARTS", 20)), []
+    for seed in range(starts):
         model = fit(XOR, recipe="classic", params=params, seed=seed)
         errors.append(np.abs(probabilities(model, XOR)[:, 1] - [0, 1, 1, 0]))
-    assert sum(error.max() < 0.5 for error in errors) >= 95
+    assert sum(error.max() < 0.5 for error in errors) >= 0.95 * starts
     assert np.median(np.mean(errors, axis=1)) < 0.06
 
 

@@ -5,9 +5,8 @@ from itertools import permutations, product
 import pytest
 
 from bpserve.models.errors import InputError
-from bpserve.models.fields.field import Field
+from bpserve.models.fields.kinds import KINDS
 from bpserve.models.fields.schema import Schema
-from bpserve.models.report import describe_field
 from bpserve.models.table.columns import cells_of
 from bpserve.service.formats.positional import by_position
 from bpserve.service.store.field_order import rebinding
@@ -55,8 +54,12 @@ def test_an_import_in_another_order_is_held_back(server):
     assert answers(server, model) == [True, False]
 
 
+def field(name, kind, **details):
+    return KINDS[kind](name=name, **details, **({"reason": "a test"} if kind == "ignored" else {}))
+
+
 def described(fields):
-    return [describe_field(field, Schema(fields)) for field in fields]
+    return Schema(fields).describe()
 
 
 def bound(fields, width):
@@ -69,7 +72,7 @@ def bound(fields, width):
 
 def test_the_gate_agrees_with_how_rows_are_bound():
     schemas = [
-        list(map(Field, names, kinds))
+        list(map(field, names, kinds))
         for size in (2, 3)
         for names in permutations("abcd", size)
         for kinds in product(["numeric", "ignored"], repeat=size)
@@ -85,17 +88,17 @@ def test_the_gate_agrees_with_how_rows_are_bound():
         assert bool(rebinding(described(live), described(new))) == moved, (live, new)
 
 
-A, B, V = Field("a", "numeric"), Field("b", "numeric"), Field("v", "vector", length=2)
+A, B, V = field("a", "numeric"), field("b", "numeric"), field("v", "vector", length=2)
 
 
 @pytest.mark.parametrize(
     ("live", "new", "is_held"),
     [
         ([V], [V, A], True),
-        ([V], [Field("id", "ignored"), V], False),
+        ([V], [field("id", "ignored"), V], False),
         ([A], [A, B], True),
-        ([A, B], [Field("A ", "numeric"), B], False),
-        ([A, Field("A", "numeric")], [Field("A", "numeric"), A], True),
+        ([A, B], [field("A ", "numeric"), B], False),
+        ([A, field("A", "numeric")], [field("A", "numeric"), A], True),
     ],
 )
 def test_vectors_flat_tensors_and_spellings(live, new, is_held):

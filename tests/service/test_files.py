@@ -159,7 +159,9 @@ def test_a_thousands_separator_that_could_be_a_decimal_mark(text):
 
 
 def test_errors_about_records_name_the_line(clean):
-    request, parsed = read("Title\n\n" + on_line(6, "old,pro,1,True\n" * 3)(clean))
+    request, parsed = read(
+        "Title\n\n" + on_line(6, "old,pro,1,True\n" * (1 + len(clean) // 1000))(clean)
+    )
     with pytest.raises(InputError, match="Line 8, field 'age'"), parsed:
         train(parsed.table, request, Limits(), Runtime())
 
