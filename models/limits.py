@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from bpserve.models.errors import InputError
 
+_KEYS_FOR_A_FIELD = 40
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -24,6 +26,11 @@ class Limits:
                 f"Too many {what}: {found:,}, where the limit is {allowed:,} "
                 f"(BPSERVE_MAX_{limit.upper()}).",
             )
+
+    def check_keys(self, found: int) -> None:
+        """Keys that few records have may end up as one field, so there may be more of them."""
+        if found > _KEYS_FOR_A_FIELD * self.fields:
+            self.check("fields", found, "fields")
 
     def check_unpacked(self, size: int) -> None:
         """For a format that is compressed inside."""

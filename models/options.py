@@ -92,6 +92,10 @@ class TrainOptions:
     """Whether labels and categories that differ only in case are one."""
     date_order: DateOrder | None = None
     """How to read dates such as 01/02/2024."""
+    portable: bool = False
+    """Use only what ONNX and SQL can carry."""
+    pretrained: bool = False
+    """Also read text with the server's sentence encoder."""
     drop_unlabelled: bool = False
     """Train even if over 20% of the records have no label."""
     seed: Annotated[int, Ge(0), Le(2**63 - 1)] = 0

@@ -1,21 +1,32 @@
 """From features to the network's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bpserve.models.arrays import Ints
+from bpserve.models.arrays import Floats, Ints, Sparse
 from bpserve.models.encoding.categories import CategoryBlock, CategoryEncoding
 from bpserve.models.encoding.numbers import NumberBlock, NumberEncoding
+from bpserve.models.encoding.sparse_rows import joined
+from bpserve.models.encoding.tags import TagEncoding
+from bpserve.models.encoding.text import TextEncoding
 from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Inputs
 
-Encoding = NumberEncoding | CategoryEncoding | VectorEncoding
+Encoding = NumberEncoding | CategoryEncoding | VectorEncoding | TagEncoding | TextEncoding
 
 # Inputs of one sort lie side by side, so that all of them are computed in one step.
-_BLOCKS = ("scaled", "missing", "cycles", "one_hot", "target", "vectors", "pieces")
+_BLOCKS = ("scaled", "missing", "cycles", "one_hot", "target", "vectors", "tags", "pieces")
+
+
+class Budget(NamedTuple):
+    """How many inputs one feature may take."""
+
+    bins: int
+    sparse_inputs: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,8 @@ class Encoder:
     numbers: list[NumberEncoding]
     categories: list[CategoryEncoding]
     vectors: list[VectorEncoding]
+    tags: list[TagEncoding] = field(default_factory=list)
+    texts: list[TextEncoding] = field(default_factory=list)
 
     @classmethod
     def of(cls, encodings: list[Encoding]) -> "Encoder":
@@ -32,11 +45,13 @@ class Encoder:
             [one for one in encodings if isinstance(one, NumberEncoding)],
             [one for one in encodings if isinstance(one, CategoryEncoding)],
             [one for one in encodings if isinstance(one, VectorEncoding)],
+            [one for one in encodings if isinstance(one, TagEncoding)],
+            [one for one in encodings if isinstance(one, TextEncoding)],
         )
 
     @property
     def encodings(self) -> list[Encoding]:
-        return [*self.numbers, *self.categories, *self.vectors]
+        return [*self.numbers, *self.categories, *self.vectors, *self.tags, *self.texts]
 
     @cached_property
     def _block_owners(self) -> dict[str, Ints]:
@@ -71,14 +86,50 @@ class Encoder:
     def _category_block(self) -> CategoryBlock:
         return CategoryBlock(self.categories, self.blocks, spare=self.width)
 
+    @cached_property
+    def _hashed(self) -> dict[int, TagEncoding | TextEncoding]:
+        """The features that have sparse inputs."""
+        return {
+            feature: encoding
+            for feature, encoding in enumerate(self.encodings)
+            if isinstance(encoding, TagEncoding | TextEncoding) and encoding.sparse_width
+        }
+
+    @cached_property
+    def sparse_blocks(self) -> dict[int, slice]:
+        edges = np.cumsum([0, *(one.sparse_width for one in self._hashed.values())]).tolist()
+        return dict(zip(self._hashed, map(slice, edges, edges[1:]), strict=True))
+
+    @property
+    def sparse_owners(self) -> Ints:
+        widths = [encoding.sparse_width for encoding in self._hashed.values()]
+        return np.array(list(self._hashed), np.intp).repeat(widths)
+
+    @cached_property
+    def sparse_width(self) -> int:
+        return sum(encoding.sparse_width for encoding in self._hashed.values())
+
     def encode(self, values: Values) -> Inputs:
+        return Inputs(self.dense(values), self.sparse(values) if self.sparse_width else None)
+
+    def dense(self, values: Values) -> Floats:
         dense = np.zeros((len(values), self.width + 1), np.float32)
         if self.numbers:
             self._number_block.write(values.numbers, dense)
         if self.categories:
             self._category_block.write(values.codes, dense)
         start = self.blocks["vectors"].start
-        for encoding, vectors in zip(self.vectors, values.arrays, strict=False):
-            dense[:, start : start + len(encoding.centre)] = encoding.encode(vectors)
-            start += len(encoding.centre)
-        return Inputs(dense[:, :-1])
+        for encoding, column in zip(self._dense_arrays, values.arrays, strict=False):
+            inputs = encoding.dense(column)
+            dense[:, start : start + inputs.shape[1]] = inputs
+            start += inputs.shape[1]
+        return dense[:, :-1]
+
+    @cached_property
+    def _dense_arrays(self) -> list[VectorEncoding | TagEncoding]:
+        return [*self.vectors, *self.tags]
+
+    def sparse(self, values: Values) -> Sparse:
+        first = len(self.numbers) + len(self.categories)
+        parts = [one.sparse(values.arrays[at - first]) for at, one in self._hashed.items()]
+        return joined(parts, side_by_side=True)

@@ -31,6 +31,8 @@ class NumberEncoding:
     """In scaled units. Across each, one piecewise-linear input rises from -0.5 to 0.5."""
     periods: list[float] = field(default_factory=list)
     """In the number's units. Each gives a sine and a cosine input."""
+    bounds: tuple[float, float] | None = None
+    """Outside these, only the waves go on."""
 
     def widths(self) -> dict[str, int]:
         return {
@@ -54,6 +56,7 @@ class NumberEncoding:
         misfit = "a number's encoding is out of range"
         require(1 / _HUGE <= self.scale <= 10 * _HUGE and abs(self.centre) <= 10 * _HUGE, misfit)
         require(all(-1e7 <= low < high - 1e-9 <= 1e7 for low, high in self.pieces), misfit)
+        require(max(map(abs, self.bounds or [0])) <= 1e12, misfit)
         require(all(period >= 1 for period in self.periods), misfit)
 
 
@@ -94,7 +97,13 @@ class NumberBlock:
     def _scaling(self) -> tuple[Floats, Floats, Floats, Floats]:
         centre = np.array([encoding.centre for encoding in self.encodings])
         scale = np.array([encoding.scale for encoding in self.encodings])
-        return centre - FARTHEST * scale, centre + FARTHEST * scale, centre, 1 / scale
+        farthest = np.column_stack([centre - FARTHEST * scale, centre + FARTHEST * scale])
+        bounds = [
+            np.clip(one.bounds or own, *own)
+            for one, own in zip(self.encodings, farthest, strict=True)
+        ]
+        lowest, highest = np.array(bounds).T.copy()
+        return lowest, highest, centre, 1 / scale
 
     @cached_property
     def _lines(self) -> tuple[Floats, Floats]:
@@ -111,7 +120,6 @@ class NumberBlock:
         lowest, highest, centre, inverse_scale = self._scaling
         centred = np.maximum(numbers, lowest)
         np.minimum(centred, highest, out=centred)
-        moments = centred[:, owners["cycles"]] if len(owners["cycles"]) else None
         centred -= centre
         centred *= inverse_scale
         scaled = centred.astype(np.float32, order="C")
@@ -120,9 +128,9 @@ class NumberBlock:
             scaled[missing] = 0
             inputs[:, blocks["missing"]] = missing[:, owners["missing"]]
         inputs[:, blocks["scaled"]] = soften(scaled)
-        if moments is not None:
+        if len(owners["cycles"]):
             frequency, phase = self._waves
-            waves = np.sin(moments * frequency + phase)
+            waves = np.sin(numbers[:, owners["cycles"]] * frequency + phase)
             inputs[:, blocks["cycles"]] = np.where(missing[:, owners["cycles"]], 0, waves)
         if len(owners["pieces"]):
             middle, slope = self._lines

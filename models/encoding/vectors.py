@@ -20,7 +20,7 @@ class VectorEncoding:
     def widths(self) -> dict[str, int]:
         return {"vectors": len(self.centre)}
 
-    def encode(self, vectors: Floats) -> Floats:
+    def dense(self, vectors: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = ((vectors - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
         scaled[np.isnan(scaled)] = 0

@@ -23,7 +23,7 @@ FORMAT_VERSION = 2
 
 _MAGIC = b"BPSERVE\0"
 _HEADER = struct.Struct(">8sI32s")
-_DTYPES = ("<f4", "<f8", "<i4")
+_DTYPES = ("<f2", "<f4", "<f8", "<i4", "<u4")
 
 
 def _pack_array(array: Any) -> tuple[str, tuple[int, ...], bytes]:
@@ -76,7 +76,14 @@ def loads_untrusted(data: bytes, limits: Limits) -> Model:
 def size(model: Model, packed: bytes) -> int:
     """About how much memory a loaded model takes."""
     categories = sum(one.size for one in model.schema.features if one.form == "code")
-    return len(packed) + 400 * categories + 2_000 * len(model.schema.fields) + 20_000
+    sparse = model.network.sparse_weights
+    return (
+        len(packed)
+        + (0 if sparse is None else 4 * sparse.size)
+        + 400 * categories
+        + 2_000 * len(model.schema.fields)
+        + 20_000
+    )
 
 
 def _invalid(reason: str) -> InputError:

@@ -21,7 +21,8 @@ def check_model(model: Model, limits: Limits) -> None:
     """Raises ValueError or InputError."""
     limits.check("classes", len(model.classes), "classes")
     limits.check("fields", len(model.schema.fields), "fields")
-    limits.check("weights", model.network.size, "weights")
+    sparse = model.network.sparse_weights
+    limits.check("weights", model.network.size + (0 if sparse is None else sparse.size), "weights")
     for field in model.schema.fields:
         limits.check("vector_length", field.width, "numbers in a vector")
         field.check()
@@ -29,7 +30,10 @@ def check_model(model: Model, limits: Limits) -> None:
     _check_encoder(model)
     _check_network(model)
     _check_description(model)
-    record = {field.name: model.schema.defaults.get(field.name) for field in model.schema.fields}
+    record = {
+        field.name: None if field.kind == "text" else model.schema.defaults.get(field.name)
+        for field in model.schema.fields
+    }
     findings = Findings()
     table = Table.from_records([record], limits)
     values = model.schema.read(table, findings, limits)
@@ -38,7 +42,7 @@ def check_model(model: Model, limits: Limits) -> None:
         model.probabilities(values)
         drift(model.schema, model.profiles, values, model.schema.bind(table, findings, limits))
     if model.rules is not None:
-        model.rules.check(model.schema, len(model.classes))
+        model.rules.check(model.schema, len(model.classes), values)
 
 
 def _floats(part: object) -> Iterator[float]:
@@ -54,7 +58,13 @@ def _floats(part: object) -> Iterator[float]:
 def _check_encoder(model: Model) -> None:
     features, encoder = model.schema.features, model.encoder
     forms = [feature.form for feature in features]
-    counts = [len(encoder.numbers), len(encoder.categories), len(encoder.vectors)]
+    counts = [
+        len(encoder.numbers),
+        len(encoder.categories),
+        len(encoder.vectors),
+        len(encoder.tags),
+        len(encoder.texts),
+    ]
     require(counts == list(map(forms.count, FORMS)), "its encoder does not fit its fields")
     for feature, encoding in zip(features, encoder.encodings, strict=True):
         encoding.check(feature.size)
@@ -63,7 +73,17 @@ def _check_encoder(model: Model) -> None:
 def _check_network(model: Model) -> None:
     network, misfit = model.network, "its network's shapes do not fit"
     require(0 < len(network.weights) == len(network.biases) <= 17, misfit)
-    require(network.sparse_weights is None, misfit)
+    sparse, sparse_width = network.sparse_weights, model.encoder.sparse_width
+    require((sparse is None) == (not sparse_width), misfit)
+    if sparse is not None:
+        first, last = (network.weights[at].shape[-1] for at in (0, -1))
+        require(
+            sparse.shape[:2] == (sparse_width, network.members) and sparse.dtype == np.float16,
+            misfit,
+        )
+        require(
+            sparse.shape[2:] in ((first,), (first + last * (len(network.weights) > 1),)), misfit
+        )
     width, reach = model.encoder.width, LARGEST_INPUT
     require(len(model.baseline) == width and max(map(abs, model.baseline)) <= reach, misfit)
     for weights, biases in zip(network.weights, network.biases, strict=True):

@@ -11,6 +11,7 @@ from bpserve.models.encoding.numbers import FARTHEST, SOFT_LIMIT, NumberEncoding
 from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.field import Field
+from bpserve.models.fields.values import MISSING, UNKNOWN
 from bpserve.models.model import Model
 
 _OUTPUTS = ("label", "probabilities")
@@ -66,18 +67,28 @@ class _Graph:
             parts.append(self.clip(self.op("Mul", self.op("Sub", scaled, middle), slope), 0.5))
         return self.op("Concat", *parts, axis=1)
 
-    def category(
-        self, name: str, codes: dict[str, int], unknown: int, encoding: CategoryEncoding
-    ) -> str:
-        code_of_row = self.op(
-            "LabelEncoder",
-            self.op("Reshape", name, self.constant([-1], np.int64)),
-            domain="ai.onnx.ml",
-            keys_strings=list(codes),
-            values_int64s=list(codes.values()),
-            default_int64=unknown,
+    def category(self, name: str, codes: dict[str, int], encoding: CategoryEncoding) -> str:
+        flat = self.op("Reshape", name, self.constant([-1], np.int64))
+        return self._coded(
+            flat, encoding, keys_strings=list(codes), values_int64s=list(codes.values())
         )
-        return self.op("Gather", self.constant(encoding.table()), code_of_row)
+
+    def whole_number(self, name: str, codes: dict[int, int], encoding: CategoryEncoding) -> str:
+        flat = self.op("Reshape", name, self.constant([-1], np.int64))
+        whole = self.op("Cast", flat, to=TensorProto.INT64)
+        is_whole = self.op("Equal", self.op("Cast", whole, to=TensorProto.DOUBLE), flat)
+        # Two numbers that no field of codes holds stand for a fraction and for NaN.
+        fraction, missing = 2**62, 2**62 + 1
+        keys = self.op("Where", is_whole, whole, self.constant(fraction, np.int64))
+        keys = self.op("Where", self.op("IsNaN", flat), self.constant(missing, np.int64), keys)
+        codes = codes | {missing: MISSING}
+        return self._coded(
+            keys, encoding, keys_int64s=list(codes), values_int64s=list(codes.values())
+        )
+
+    def _coded(self, keys: str, encoding: CategoryEncoding, **table: Any) -> str:
+        codes = self.op("LabelEncoder", keys, domain="ai.onnx.ml", default_int64=UNKNOWN, **table)
+        return self.op("Gather", self.constant(encoding.table()), codes)
 
     def vector(self, name: str, encoding: VectorEncoding) -> str:
         return self.soften(self.scale(name, encoding.centre, encoding.scale, np.float32)[0])
@@ -121,11 +132,15 @@ def to_onnx(model: Model) -> bytes:
 
 
 def _unsupported(field: Field, is_readable: bool) -> InputError:
-    fault = f"is a {field.kind} field that ONNX cannot read"
-    fault = "cannot be the name of an ONNX input" if is_readable else fault
+    fault, fix = f"is a {field.kind} field that ONNX cannot read", 'train with "portable": true'
+    if is_readable:
+        fault, fix = "cannot be the name of an ONNX input", "rename it"
+    elif field.kind == "date":
+        fix += f' and "fields": {{"{field.name}": "ignored"}}'
+    elif field.is_portable:
+        fault = "knows some of its values only by a hash, which ONNX cannot compute"
     return InputError(
-        "onnx_unsupported",
-        f"The field {quote(field.name)} {fault}. Export a bundle, or train without it.",
+        "onnx_unsupported", f"The field {quote(field.name)} {fault}. Export a bundle, or {fix}."
     )
 
 

@@ -2,22 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from msgspec import structs
 
 from bpserve.models.encoding.categories import MOST_ONE_HOT, fit_category_encoding
-from bpserve.models.encoding.encoder import Encoding
-from bpserve.models.errors import quote, quote_some, require
+from bpserve.models.encoding.encoder import Budget, Encoding
+from bpserve.models.errors import Findings, quote, quote_some, require
 from bpserve.models.fields.field import Feature, Field, Reading
-from bpserve.models.fields.numeric import is_number
 from bpserve.models.fields.profile import Profile, Shift
-from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, Survey
+from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, Survey, is_identifier_name
 from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN
 from bpserve.models.table.cells import Scalar, category_key, plain
-from bpserve.models.table.columns import Column, coded, interpret
-from bpserve.models.table.numbers import PLAIN_NUMBER
+from bpserve.models.table.columns import Column, Conventions, coded, interpret
+from bpserve.models.table.numbers import PLAIN_NUMBER, is_number
 from bpserve.models.table.privacy import fewest_to_name, fingerprint, is_personal
 
 _LISTED_CATEGORIES = 50
@@ -65,6 +66,11 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
             key: counts[key] >= fewest and not is_personal(key, survey.name) for key in kept
         }
         named = [key for key in kept if is_named[key]]
+        if survey.is_portable:  # neither ONNX nor SQL can hash
+            kept = named
+            survey.refuse_if_useless(
+                None if named else "its values are too rare or personal to name"
+            )
         categories = [plain(cells_by_key[key][0]) for key in named]
         _warn_if_mixed(survey, categories)
         return cls(
@@ -81,12 +87,26 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
             fold_case=survey.fold_case,
         )
 
+    @classmethod
+    def beside(cls, survey: Survey) -> Self:
+        """The values of a field of another kind, as categories too."""
+        return cls.fit(replace(survey, is_given=True))
+
+    def without_names(self) -> Self:
+        keys = (category_key(cell, self.fold_case) for cell in self.categories)
+        fingerprints = [fingerprint(str(key)) for key in keys] + self.fingerprints
+        return structs.replace(self, categories=[], spellings={}, fingerprints=fingerprints)
+
+    def read_quietly(self, column: Column, rows: int) -> Any:
+        """With no warning of new values, which the field's other features still describe."""
+        return self.read(column, Reading(rows, Conventions(), Findings(), already_read={}))[0]
+
     @property
     def code_count(self) -> int:
         return FIRST_CATEGORY + len(self.categories) + len(self.fingerprints)
 
     def features(self) -> list[Feature]:
-        return [Feature(self, "code", self.code_count)]
+        return [Feature(self, "code", self.code_count, self.name)]
 
     @cached_property
     def _code_of_key(self) -> dict[str | int | None, int]:
@@ -145,7 +165,7 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
             )
         return [codes]
 
-    def fit_encoding(self, feature: Feature, column: Any, bins: int) -> Encoding:
+    def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         return fit_category_encoding(column, feature.size)
 
     def profile(self, columns: Sequence[Any]) -> Profile:
@@ -182,7 +202,7 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
                 [str(cell), str(cell).lower(), f"{cell}.0"] if type(cell) is not str else [cell]
             )
         codes = {text: self.code_of(text) for text in texts}
-        return [graph.category(self.name, codes, UNKNOWN, encodings[0])]
+        return [graph.category(self.name, codes, encodings[0])]
 
     def check(self) -> None:
         named = range(FIRST_CATEGORY, FIRST_CATEGORY + len(self.categories))
@@ -202,20 +222,17 @@ def _why_useless(survey: Survey, counts: Counter[str | None], missing: int) -> s
         return "always missing"
     if len(counts) == 1 and not missing:
         return "constant"
-    repeated = sum(
-        count for count in counts.values() if count >= max(fewest_to_name(survey.rows), 3)
-    )
-    if filled < ENOUGH_TO_JUDGE or len(counts) <= filled / 2 or repeated >= filled / 4:
+    repeated = sum(count for count in counts.values() if count > 1)
+    common = sum(count for count in counts.values() if count >= max(fewest_to_name(survey.rows), 3))
+    if filled < ENOUGH_TO_JUDGE or repeated >= filled / 2 or common >= filled / 4:
         return None
-    words = sum(str(key).count(" ") + 1 for key in counts) / len(counts)
-    letters = sum(len(str(key)) for key in counts) / len(counts)
-    if words < 3 and letters <= 64:
-        return "an identifier: its values hardly repeat"
-    if not survey.is_given:
+    if not survey.is_given and not is_identifier_name(survey.name):
         survey.findings.warn(
-            "free_text", f"Field {quote(survey.name)} is free text, which is ignored."
+            "ignored_field",
+            f"Field {quote(survey.name)} is ignored, since its values hardly repeat. If their "
+            f'spelling says something, send "fields": {{"{survey.name}": "text"}}.',
         )
-    return "free text"
+    return "an identifier: its values hardly repeat"
 
 
 def _warn_if_mixed(survey: Survey, categories: list[Scalar]) -> None:

@@ -1,20 +1,25 @@
-"""Dates and timestamps."""
+"""Dates and timestamps, and the gaps between a record's dates."""
 
+import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace as with_changes
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
 
-from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.arrays import Floats
+from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.errors import require
-from bpserve.models.fields.field import Feature, Reading
+from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.survey import MOSTLY, Survey
+from bpserve.models.fields.profile import Profile, Shift, shares_between
+from bpserve.models.fields.survey import MOSTLY, Survey, is_identifier_name
+from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, interpret
 from bpserve.models.table.dates import (
     DAY,
@@ -26,55 +31,131 @@ from bpserve.models.table.dates import (
     to_seconds,
 )
 
+Numbering = Literal["yyyymmdd", "s", "ms", "us", "ns"]
+
 _YEAR = 365.2425 * DAY
 _HARMONICS = {DAY: 3, 7 * DAY: 3, _YEAR / 12: 1, _YEAR: 2}  # more give a cycle sharper edges
 _ROUND_STEPS = (86_400, 3_600, 60, 1)
+_TICKS: dict[Numbering, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TIME_NAME = re.compile(
+    r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|on|t)$)|[a-z](At|On|Ts)$"
+)
+_CLOCK_WORDS = re.compile(r"date|time|day|clock|hour|[\W_]")
+_MOST_GAPS = 3  # to the dates that come just before it; more add inputs and little else
 
 
 class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
     date_order: DateOrder | None = None
     last_year: int
     """Two-digit years lie in the hundred years that end with this one."""
+    numbering: Numbering | None = None
+    """How training wrote it, if as a number."""
+    has_trend: bool = True
+    """Whether the network sees how late it is, besides where it lies in the calendar."""
+    clock: str | None = None
+    """The field that holds its time of day."""
+    since: dict[str, str | None] = {}  # noqa: RUF012 (msgspec copies it)
+    """The dates from which its gaps are taken, each with its own clock."""
 
     example = "2024-12-25"
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:
+        if not survey.is_portable and _numbering(survey):
+            return True
         return str in survey.types and survey.share(date_parts) >= MOSTLY
 
     @classmethod
     def fit(cls, survey: Survey) -> Self:
         # ISO dates settle nothing, and a sample of them is enough to place the century.
-        unsettled = (cell for cell in survey.distinct.values if str(cell)[4:5] != "-")
-        cells = [*unsettled, *(cell for cell, _ in survey.sample)]
+        texts = survey.distinct.values if str in survey.types else ()
+        cells = [
+            *(cell for cell in texts if str(cell)[4:5] != "-"),
+            *(cell for cell, _ in survey.sample),
+        ]
         dates = list(filter(None, map(date_parts, cells)))
-        order = survey.date_order or order_shown_by(dates)
-        field = cls(name=survey.name, date_order=order, last_year=last_year_for(dates))
+        field = cls(
+            name=survey.name,
+            date_order=survey.date_order or order_shown_by(dates),
+            last_year=last_year_for(dates),
+            numbering=_numbering(survey),
+        )
         return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
+
+    def related(self, others: Sequence[Field], numbers: dict[str, Any]) -> Self:
+        dates = [
+            one for one in others if one.kind == "date" and not np.isnan(numbers[one.name]).all()
+        ]
+        dates.sort(key=lambda one: (np.nanmedian(numbers[one.name]), loose_name(one.name)))
+        earlier = dates[: dates.index(self)][-_MOST_GAPS:] if self in dates else []
+        return replace(
+            self,
+            clock=_clock(self, others, numbers),
+            since={one.name: _clock(one, others, numbers) for one in earlier},
+        )
+
+    @property
+    def needs(self) -> set[str]:
+        return {name for feature in self.features() for name, _ in feature.terms} - {self.name}
+
+    def features(self) -> list[Feature]:
+        gaps = []
+        for name, clock in self.since.items():
+            signs = {self.name: 1, name: -1} | (
+                {self.clock: 1, clock: -1} if self.clock and clock and clock != self.clock else {}
+            )
+            terms = tuple((source, sign / DAY) for source, sign in signs.items())
+            gaps.append(Feature(self, "number", name=f"days({self.name} - {name})", terms=terms))
+        return super().features() + gaps
+
+    @cached_property
+    def _seconds(self) -> Any:
+        seconds = partial(to_seconds, order=self.date_order, last_year=self.last_year)
+        # Systems that count from 1970 write 0 for "never".
+        return (
+            (lambda cell: seconds(None if cell in (0, "0") else cell))
+            if self.numbering
+            else seconds
+        )
 
     def read(self, column: Column, reading: Reading) -> Sequence[Any]:
         if reading.already_read is not None:
             return [reading.already_read[self.name]]
-        meaning = partial(to_seconds, order=self.date_order, last_year=self.last_year)
-        return [interpret(self.name, column, meaning, np.nan, reading.findings)]
+        return [interpret(self.name, column, self._seconds, np.nan, reading.findings)]
 
-    def fit_encoding(self, feature: Feature, column: Any, bins: int) -> Encoding:
-        """The trend, and the calendar's cycles that these moments go round, not in lock step."""
+    def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
+        """The calendar's cycles that these moments go round, not in lock step, and the trend up to
+        the last of them."""
         moments = column[~np.isnan(column)]
+        if feature.terms or not len(moments):
+            return fit_number_encoding(column, len(moments) < len(column), budget.bins)
         periods = [
             period / harmonic
             for period, harmonics in _HARMONICS.items()
-            if len(moments) and np.ptp(moments) >= 0.9 * period and np.ptp(moments % period) > 0
+            if np.ptp(moments) >= 0.9 * period and np.ptp(moments % period) > 0
             for harmonic in range(1, harmonics + 1)
         ]
-        return with_changes(fit_number_encoding(column, self.has_missing, bins), periods=periods)
+        encoding = fit_number_encoding(column, self.has_missing, budget.bins * self.has_trend)
+        low, high = (moments.min(), moments.max()) if self.has_trend else (encoding.centre,) * 2
+        return with_changes(encoding, periods=periods, bounds=(float(low), float(high)))
+
+    def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
+        """Dates that have moved on are no drift, so then only their missing rate is compared."""
+        new, old = shares_between(profile.edges, columns[0]), np.array(profile.shares)
+        places = np.arange(1, len(new))
+        if old[0] < 1 and places @ new[1:] / max(1 - new[0], 1e-9) >= places @ old[1:] / (
+            1 - old[0]
+        ):
+            new[1:] = old[1:] * (1 - new[0]) / (1 - old[0])
+        return Shift(new)
 
     def is_stray(self, cell: object) -> bool:
         return "first" not in (date_parts(cell) or {})
 
     def details(self) -> dict[str, Any]:
-        order = {"date_order": self.date_order} if self.date_order else {}
-        return {**order, "two_digit_years": [self.last_year - 99, self.last_year]}
+        written = {"date_order": self.date_order, "unit": self.numbering}
+        given = {key: value for key, value in written.items() if value}
+        return {**given, "two_digit_years": [self.last_year - 99, self.last_year]}
 
     def check(self) -> None:
         require(0 < self.last_year <= 9999, "a date field's century is no century")
@@ -85,6 +166,14 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
     def from_rule(self, value: Any) -> float:
         return to_seconds(str.strip(value))
 
+    def as_number(self, value: Any) -> int:
+        """A rule's threshold, as the least number of the field's own sort that is not before it."""
+        assert self.numbering is not None
+        seconds = self.from_rule(value)
+        if self.numbering == "yyyymmdd":
+            return int(to_iso(-(-seconds // DAY) * DAY).replace("-", ""))
+        return -(-round(seconds * 10**6) * _TICKS[self.numbering] // 10**6)
+
     def threshold(self, low: float, high: float) -> tuple[float, int]:
         latest = datetime.fromtimestamp(min(max(high, -6e10), 2.5e11), UTC)
         starts = [datetime(latest.year, month, 1, tzinfo=UTC) for month in (1, latest.month)]
@@ -93,3 +182,50 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
             if low < value <= high:
                 return value, -rank
         return high, -1_000
+
+
+def _numbering(survey: Survey) -> Numbering | None:
+    """How a column's numbers are moments, if all of them plausibly are."""
+    numbers = _large_numbers(survey)
+    if numbers is None or is_identifier_name(survey.name):
+        return None
+    is_named = survey.is_given or bool(_TIME_NAME.search(survey.name))
+    year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    is_day = (
+        (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    )
+    if (is_day & (numbers % 1 == 0)).mean() >= 0.99 and (is_named or len(set(month)) > 1):
+        return "yyyymmdd"
+    # Unless its name says so, a column must look like recent years, and spread as moments do.
+    first, last = (1e8, 4e9) if is_named else (1e9, time.time() + 3 * _YEAR)
+    for numbering, ticks in _TICKS.items():
+        low, high = numbers.min() / ticks, numbers.max() / ticks
+        if first <= low and high <= last and (is_named or DAY / 4 <= high - low <= 15 * _YEAR):
+            return numbering
+    return None
+
+
+def _large_numbers(survey: Survey) -> Floats | None:
+    """Some of the column's cells other than 0, if they are all numbers of eight digits or more."""
+    if isinstance(survey.column, tuple | np.ndarray):  # settles most columns at a glance
+        head = [cell for cell in survey.column[:20] if isinstance(cell, int | float)]
+        if any(0 < abs(cell) < 1e7 for cell in head):
+            return None
+    cells = [cell for cell, _ in survey.sample if cell not in (0, "0")]
+    if not all(
+        isinstance(cell, int | float) or str(cell).replace(".", "", 1).isdecimal() for cell in cells
+    ):
+        return None
+    numbers = np.array([float(cell) for cell in cells if len(str(cell)) < 30])
+    return numbers if len(numbers) and 1e7 <= numbers.min() <= numbers.max() < 1e19 else None
+
+
+def _clock(date: Field, others: Sequence[Field], numbers: dict[str, Any]) -> str | None:
+    """The time field that goes with a field of whole days: its namesake, or the only one."""
+    if np.nansum(numbers[date.name] % DAY):
+        return None
+    clocks = [one.name for one in others if one.kind == "time"]
+    stem = _CLOCK_WORDS.sub("", loose_name(date.name))
+    namesakes = [name for name in clocks if _CLOCK_WORDS.sub("", loose_name(name)) == stem]
+    is_lone_pair = len(clocks) == 1 == sum(one.kind == "date" for one in others)
+    return next(iter(clocks if is_lone_pair else sorted(namesakes)), None)

@@ -1,6 +1,6 @@
 """What every kind of field can do. Each kind is a subclass, in a module of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NotRequired, Self
 
@@ -9,9 +9,10 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools
-from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.errors import Findings
 from bpserve.models.fields.profile import Profile, Shift
+from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import Survey
 from bpserve.models.fields.values import MISSING, Form
 from bpserve.models.table.cells import Scalar
@@ -28,6 +29,9 @@ class FieldReport(TypedDict):
     categories: NotRequired[list[Scalar]]
     decimal: NotRequired[str]
     unit: NotRequired[str]
+    keys: NotRequired[list[str]]
+    encoder_checksum: NotRequired[str]
+    also_categorical: NotRequired[bool]
     date_order: NotRequired[str]
     two_digit_years: NotRequired[list[int]]
 
@@ -39,6 +43,7 @@ class Reading:
     rows: int
     conventions: Conventions
     findings: Findings
+    sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
     already_read: dict[str, Any] | None = None
     """For the training rows, the columns that were read when their fields were fitted."""
 
@@ -58,6 +63,20 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
     """In the Open Inference Protocol, and in ONNX."""
     example: ClassVar[str] = ""
     """What to type for it in a form."""
+    is_optional: ClassVar[bool] = False
+    """Whether a record may leave it out, even if no training record did."""
+    is_portable: ClassVar[bool] = True
+    """Whether the option `portable` allows it."""
+
+    @property
+    def gathers(self) -> bool:
+        """Whether it takes the keys under its name that are no fields of their own."""
+        return False
+
+    @property
+    def needs(self) -> set[str]:
+        """The other fields that its features are computed from."""
+        return set()
 
     @property
     def kind(self) -> str:
@@ -78,6 +97,11 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         """Raises UselessFieldError for a column that has nothing to teach."""
         raise NotImplementedError
 
+    def related(self, others: Sequence["Field"], numbers: dict[str, Any]) -> Self:
+        """The same field, with any features that it has together with others. `numbers` holds the
+        training values of the fields that are one number."""
+        return self
+
     def features(self) -> list["Feature"]:
         raise NotImplementedError
 
@@ -93,9 +117,24 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         pairs = zip(fields, columns, strict=True)
         return [part for field, column in pairs for part in field.read(column, reading)]
 
-    def fit_encoding(self, feature: "Feature", column: Any, bins: int) -> Encoding:
+    def fit_encoding(self, feature: "Feature", column: Any, budget: Budget) -> Encoding:
         """How a feature enters the network. This sees no label."""
         raise NotImplementedError
+
+    def tokens(self, value: Any) -> list[str]:
+        """The words or tags in one record's text or bag."""
+        raise NotImplementedError
+
+    def token_from_rule(self, value: Any) -> str:
+        """What a rule's `contains` looks for there."""
+        raise NotImplementedError
+
+    def strongest_tokens(
+        self, value: Any, encoding: Any, inputs: Any, amounts: Any
+    ) -> dict[str, float] | None:
+        """One record's words or tags, with their shares of an amount for each of its inputs. A
+        feature's dense inputs are numbered before its sparse ones."""
+        return None
 
     def profile(self, columns: Sequence[Any]) -> Profile:
         """A histogram of the training rows' features, for `shift` to compare with."""
@@ -125,7 +164,13 @@ class Feature:
     form: Form
     size: int = 1
     """A vector's length, or how many codes there are."""
+    name: str | None = None
+    """What rules call it; None if they cannot test it."""
+    terms: tuple[tuple[str, float], ...] = ()
+    """For a number that is not read but computed: the fields to add up, each with a factor."""
 
     def is_missing(self, column: Any) -> Bools:
+        if column.dtype == object:
+            return ~np.fromiter(map(bool, column), bool, len(column))
         missing: Bools = column == MISSING if self.form == "code" else np.isnan(column)
         return missing

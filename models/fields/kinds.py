@@ -2,15 +2,28 @@
 
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
+from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.field import Field
 from bpserve.models.fields.ignored import IgnoredField
+from bpserve.models.fields.items import ItemsField
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.survey import Survey, UselessFieldError
+from bpserve.models.fields.tags import TagsField
+from bpserve.models.fields.text import TextField
 from bpserve.models.fields.vector import VectorField
 
-AnyField = VectorField | DateField | NumericField | CategoricalField | IgnoredField
+AnyField = (
+    VectorField
+    | TagsField
+    | ItemsField
+    | DateField
+    | NumericField
+    | TextField
+    | CategoricalField
+    | IgnoredField
+)
 """Every kind. A column gets the first that recognises it."""
 
 KINDS: dict[str, type[Field]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyField)}
@@ -24,6 +37,23 @@ else:
 def infer_field(survey: Survey, given: Kind | None) -> AnyField:
     kind = KINDS[given] if given else next(one for one in KINDS.values() if one.recognises(survey))
     try:
+        if survey.is_portable and not kind.is_portable:
+            kind = _portable_instead(survey, kind)
         return cast(AnyField, kind.fit(survey))
     except UselessFieldError as reason:
         return IgnoredField(name=survey.name, reason=str(reason))
+
+
+def _portable_instead(survey: Survey, kind: type[Field]) -> type[Field]:
+    reason = f"{kind.__struct_config__.tag}, which ONNX and SQL cannot carry"
+    if survey.is_given:
+        raise InputError(
+            "invalid_option", f'"portable" rules out {quote(survey.name)} as {reason}.'
+        )
+    counts = survey.distinct.counts()
+    if survey.types & {list, dict} or counts[counts > 1].sum() < survey.rows / 2:
+        survey.findings.warn(
+            "ignored_field", f"Field {quote(survey.name)} is ignored: it is {reason}."
+        )
+        raise UselessFieldError(reason)
+    return CategoricalField

@@ -8,42 +8,49 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace as with_changes
 from functools import partial
 from itertools import starmap
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from bpserve.models.arrays import Floats
-from bpserve.models.errors import quote, quote_some
-from bpserve.models.fields.field import Reading
+from bpserve.models.encoding.categories import fit_category_encoding
+from bpserve.models.encoding.encoder import Budget, Encoding
+from bpserve.models.errors import quote, quote_some, require
+from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.field import Feature, Reading
 from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, MixedUnitsError, Survey
+from bpserve.models.fields.survey import (
+    ENOUGH_TO_JUDGE,
+    MOSTLY,
+    MixedUnitsError,
+    Survey,
+    is_identifier_name,
+)
 from bpserve.models.table.cells import plain
-from bpserve.models.table.columns import Coded, Column, interpret
+from bpserve.models.table.columns import FEW_ROWS, Coded, Column, interpret
 from bpserve.models.table.numbers import (
     LONGEST_EXACT,
     PADDED,
     PLAIN_NUMBER,
     Notation,
+    is_number,
     marks_shown,
     parse_number,
     to_number,
 )
 from bpserve.models.table.units import PERCENT, is_currency, is_known
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(u?u?id|key|index|idx|number|no|nr))$|[a-z](Id|ID)$")
 _CODE = re.compile(r"0\d++|\d++-\d++|\d++[A-Z]{1,2}", re.ASCII)  # 02134, ZIP+4, 2018A
+_CODES = attrgetter("codes")
 _NUMBER_TYPES = {int, float, type(None)}
-
-
-def is_number(cell: object) -> bool:
-    if isinstance(cell, str):
-        return parse_number(cell) is not None
-    return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
 class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
     notation: Notation = Notation()
+    codes: CategoricalField | None = None
+    """For whole numbers that say more one by one than by their size, as postcodes do."""
 
     datatype = "FP64"
     example = "a number"
@@ -65,11 +72,35 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         survey.refuse_if_useless(_why_an_identifier(survey, numbers))
         return replace(field, has_missing=bool(np.isnan(numbers).any()))
 
+    def features(self) -> list[Feature]:
+        codes = (
+            [] if self.codes is None else [Feature(self, "code", self.codes.code_count, self.name)]
+        )
+        return super().features() + codes
+
     def read(self, column: Column, reading: Reading) -> Any:
         return self.read_all([self], [column], reading)
 
     @classmethod
     def read_all(cls, fields: Sequence[Self], columns: Sequence[Any], reading: Reading) -> Any:
+        block = cls._block(fields, columns, reading)
+        if not any(map(_CODES, fields)):
+            return block
+        parts = []
+        for field, numbers in zip(fields, block, strict=True):
+            parts.append(numbers)
+            if field.codes is not None:
+                cells = tuple(numbers.tolist()) if len(numbers) <= FEW_ROWS else numbers
+                parts.append(field.codes.read_quietly(cells, len(numbers)))
+        return parts
+
+    def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
+        if feature.form == "code":
+            return fit_category_encoding(column, feature.size)
+        return super().fit_encoding(feature, column, budget)
+
+    @classmethod
+    def _block(cls, fields: Sequence[Self], columns: Sequence[Any], reading: Reading) -> Floats:
         """[fields, rows]"""
         rows, block = reading.rows, None
         pack = struct.Struct(f"{rows}d").pack  # four times as fast as np.array on Python floats
@@ -112,11 +143,22 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         return not is_number(cell)
 
     def details(self) -> dict[str, Any]:
-        written = {"decimal": self.notation.decimal, "unit": self.notation.unit}
+        written: dict[str, Any] = {"decimal": self.notation.decimal, "unit": self.notation.unit}
+        written |= {"also_categorical": self.codes is not None}
         return {key: value for key, value in written.items() if value}
 
-    def to_onnx(self, graph: Any, encodings: Sequence[Any]) -> list[str]:
-        return [graph.number(self.name, encodings[0])]
+    def to_onnx(self, graph: Any, encodings: Sequence[Any]) -> list[str] | None:
+        number = graph.number(self.name, encodings[0])
+        if self.codes is None:
+            return [number]
+        if self.codes.fingerprints:
+            return None
+        codes = {int(cell): self.codes.code_of(cell) for cell in self.codes.categories}
+        return [number, graph.whole_number(self.name, codes, encodings[1])]
+
+    def check(self) -> None:
+        if self.codes is not None:
+            require(all(type(cell) is int for cell in self.codes.categories), "a code is no number")
 
     def shown(self, number: float) -> Any:
         return plain(number)
@@ -203,11 +245,13 @@ def _why_an_identifier(survey: Survey, numbers: Floats) -> str | None:
     filled = numbers[~np.isnan(numbers)]
     if survey.is_given or len(filled) < ENOUGH_TO_JUDGE or (filled != filled.round()).any():
         return None
-    distinct, is_named = len(np.unique(filled)), bool(_IDENTIFIER_NAME.search(survey.name))
+    distinct, is_named = len(np.unique(filled)), is_identifier_name(survey.name)
     if is_named and distinct >= 0.85 * len(filled):
         return "an identifier: whole numbers that hardly repeat"
     # By chance, 30 whole numbers from so narrow a range would all differ once in 5,000 tables.
     if distinct == len(numbers) and np.ptp(filled) < (2 if distinct >= 30 else 1) * distinct:
+        if not is_named and filled.min() > 1 and (np.diff(filled) != 1).any():
+            _warn_ignored(survey, "whole numbers that run on and never repeat")
         return "a row number: consecutive whole numbers that never repeat"
     steps = np.diff(filled)
     # A table that is merely sorted by a field, such as an age, repeats its values many times.
@@ -215,14 +259,17 @@ def _why_an_identifier(survey: Survey, numbers: Floats) -> str | None:
         ENOUGH_TO_JUDGE, 0 if is_named else 0.8 * len(filled)
     ):
         reason = f"whole numbers that only {'rise' if steps.max() > 0 else 'fall'} with the row"
-        survey.findings.warn(
-            "ignored_field",
-            f"Field {quote(survey.name)} is ignored: it holds {reason}, as an id does, and would "
-            "give away the order of the file. If it is a measurement, keep it with "
-            f'"fields": {{"{survey.name}": "numeric"}}.',
-        )
+        _warn_ignored(survey, reason)
         return f"an identifier: {reason}"
     return None
+
+
+def _warn_ignored(survey: Survey, reason: str) -> None:
+    survey.findings.warn(
+        "ignored_field",
+        f"Field {quote(survey.name)} is ignored: it holds {reason}, as an id does. If it is a "
+        f'measurement, keep it with "fields": {{"{survey.name}": "numeric"}}.',
+    )
 
 
 def roundest_number(low: float, high: float) -> tuple[float, int]:

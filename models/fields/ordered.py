@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Floats
-from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.errors import Findings, quote
 from bpserve.models.fields.field import Feature, Field, Reading
@@ -21,10 +21,10 @@ _LARGE_COLUMN = 200  # filled cells; a person can mend a smaller one
 
 class OrderedField(Field, frozen=True, kw_only=True):
     def features(self) -> list[Feature]:
-        return [Feature(self, "number")]
+        return [Feature(self, "number", name=self.name)]
 
-    def fit_encoding(self, feature: Feature, column: Any, bins: int) -> Encoding:
-        return fit_number_encoding(column, self.has_missing, bins)
+    def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
+        return fit_number_encoding(column, self.has_missing, budget.bins)
 
     def profile(self, columns: Sequence[Any]) -> Profile:
         return decile_profile(columns[0])

@@ -1,18 +1,19 @@
 """A model's fields, and how any table is bound to them by name and read."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bpserve.models.arrays import Ints
+from bpserve.models.arrays import Floats, Ints
 from bpserve.models.errors import Findings, nearest, quote
 from bpserve.models.fields.field import Feature, Field, FieldReport, Reading
 from bpserve.models.fields.kinds import AnyField
+from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.values import FORMS, Values
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, loose_name
@@ -24,6 +25,7 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
+from bpserve.models.table.nesting import OTHER_KEYS, gathered, parents
 
 _SPELLING_HINTS = 20  # each compares a name with every unknown one
 
@@ -74,6 +76,15 @@ class Schema:
         index = {name: at for at, name in enumerate(self.used_names)}
         return np.array([index[feature.field.name] for feature in self.features], np.intp)
 
+    @cached_property
+    def places_by_rule_name(self) -> dict[str, dict[str, int]]:
+        """For each name that rules use, the place of its feature of each form."""
+        places: dict[str, dict[str, int]] = {}
+        for place, feature in enumerate(self.features):
+            if feature.name is not None:
+                places.setdefault(feature.name, {})[feature.form] = place
+        return places
+
     def by_field(self, per_feature: Sequence[Any]) -> list[list[Any]]:
         """Something that each feature has, gathered for each used field."""
         return [[per_feature[place] for place in places] for places in self.places]
@@ -93,7 +104,8 @@ class Schema:
 
     def is_required(self, field: Field) -> bool:
         is_used = field.name in self._features_by_name
-        return is_used and not field.has_missing and field.name not in self.defaults
+        may_lack = field.is_optional or field.has_missing or field.name in self.defaults
+        return is_used and not may_lack
 
     def describe(self) -> list[FieldReport]:
         return [
@@ -105,9 +117,15 @@ class Schema:
             for one in self.fields
         ]
 
-    def read(self, table: Table, findings: Findings, limits: Limits) -> Values:
+    def read(
+        self,
+        table: Table,
+        findings: Findings,
+        limits: Limits,
+        sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder,
+    ) -> Values:
         """Read a table's cells. A bad one goes to `findings` and is read as missing."""
-        reading = Reading(table.rows, table.conventions, findings)
+        reading = Reading(table.rows, table.conventions, findings, sentence_encoder)
         return self.read_bound(self.bind(table, findings, limits), reading)
 
     @cached_property
@@ -116,7 +134,12 @@ class Schema:
         groups = []
         for _, pairs in groupby(ordered, lambda pair: pair[1].kind):
             columns, fields = map(list, zip(*pairs, strict=True))
-            places = [place for column in columns for place in self.places[column]]
+            places = [
+                place
+                for column in columns
+                for place in self.places[column]
+                if not self.features[place].terms
+            ]
             groups.append(_Group(fields, columns, places))
         return groups
 
@@ -127,9 +150,18 @@ class Schema:
         cells = sum(feature.size if feature.form == "vector" else 1 for feature in self.features)
         return forms.count("number"), forms.count("code"), cells
 
+    @cached_property
+    def _computed(self) -> list[tuple[int, list[tuple[int, float]]]]:
+        first = {name: places[0] for name, places in zip(self.used_names, self.places, strict=True)}
+        return [
+            (place, [(first[name], factor) for name, factor in feature.terms])
+            for place, feature in enumerate(self.features)
+            if feature.terms
+        ]
+
     def read_bound(self, columns: Sequence[Column], reading: Reading) -> Values:
-        rows, (numbers, codes, _) = reading.rows, self._counts
-        block, parts = None, [None] * len(self.features)
+        block, numbers = None, self._counts[0]
+        parts: list[Any] = [None] * len(self.features)
         for fields, places, features in self._groups:
             own = columns if len(places) == len(columns) else [columns[at] for at in places]
             read = fields[0].read_all(fields, own, reading)
@@ -138,6 +170,13 @@ class Schema:
             else:
                 for place, part in zip(features, read, strict=True):
                     parts[place] = part
+        for place, terms in self._computed:
+            parts[place] = sum(factor * np.asarray(parts[source]) for source, factor in terms)
+        return self.values_of(parts, reading.rows, block)
+
+    def values_of(self, parts: list[Any], rows: int, block: Floats | None = None) -> Values:
+        """From a column for each feature. `block` holds all the numbers, if they are in one."""
+        numbers, codes, _ = self._counts
         if block is None:
             block = np.array(parts[:numbers], np.float64).reshape(numbers, rows)
         coded = np.array(parts[numbers : numbers + codes], np.int32).reshape(codes, rows)
@@ -146,13 +185,14 @@ class Schema:
     @cached_property
     def _leaves(self) -> frozenset[str]:
         """The loose names of the used fields that have no field nested in them."""
-        nesting = {parent for name in self._by_loose_name for parent in _parents(name)}
+        nesting = {parent for name in self._by_loose_name for parent in parents(name)}
         return frozenset(map(loose_name, self.used_names)) - nesting
 
     @cached_property
     def _is_flat(self) -> bool:
         """Whether a table that has each used field's exact name needs no further look."""
-        return self._leaves.issuperset(map(loose_name, self.used_names))
+        names = map(loose_name, self.used_names)
+        return self._leaves.issuperset(names) and OTHER_KEYS not in self.used_names
 
     def bind(self, table: Table, findings: Findings, limits: Limits) -> Sequence[Column]:
         """The column of each used field."""
@@ -175,6 +215,8 @@ class Schema:
                 columns[meant.name] = columns[name]
             elif meant.name != name:
                 columns[meant.name] = fill_absent(columns[meant.name], columns[name])
+        if self._gatherers:
+            strangers = self._gather(strangers, columns, table)
         nothing = (ABSENT,) * table.rows
         bound, hints = [], _SPELLING_HINTS
         for used in self.used_fields:
@@ -187,6 +229,26 @@ class Schema:
             bound.append(column)
         return bound
 
+    @cached_property
+    def _gatherers(self) -> dict[str, str]:
+        return {loose_name(field.name): field.name for field in self.used_fields if field.gathers}
+
+    def _gather(self, strangers: list[str], columns: dict[str, Column], table: Table) -> list[str]:
+        """Give each unknown key to the nearest field above it that gathers. Returns the others."""
+        taken: dict[str | None, list[str]] = {
+            name: [] for name in (*self._gatherers.values(), None)
+        }
+        for name in strangers:
+            above = (
+                self._gatherers.get(one) for one in (*parents(loose_name(name))[::-1], OTHER_KEYS)
+            )
+            taken[next(filter(None, above), None)].append(name)
+        for into, names in taken.items():
+            if into is not None and (names or into not in columns):
+                objects = gathered(columns, names, table.rows, into)
+                columns[into] = fill_absent(columns[into], objects) if into in columns else objects
+        return taken[None]
+
     def _without_absent(
         self, field: Field, column: Column, table: Table, strangers: list[str], findings: Findings
     ) -> Column:
@@ -198,19 +260,17 @@ class Schema:
             null = _rows_with_null_parent(table, field.name)
             absent = (row for row, cell in enumerate(cells) if cell is ABSENT and row not in null)
             findings.reject(field.name, ((row, message) for row in absent))
+        elif not (field.has_missing or field.name in self.defaults or hint):
+            message = f"Field {quote(field.name)} is absent, which it never was in training."
+            findings.warn("absent_field", message)
         elif hint and not _rows_with_null_parent(table, field.name):
             findings.warn("misspelt_field", f"Field {quote(field.name)} is absent.{hint}")
         default = self.defaults.get(field.name)
         return tuple([default if cell is ABSENT else cell for cell in cells])
 
 
-def _parents(name: str) -> list[str]:
-    """The objects that a dotted name lies in: a.b.c lies in a and in a.b."""
-    return list(accumulate(name.split(".", 32)[:-1], lambda path, key: f"{path}.{key}"))
-
-
 def _rows_with_null_parent(table: Table, name: str) -> set[int]:
     """{"address": null} says that address.country is unknown, as plainly as a null of its own."""
     columns: dict[str, Column] = table.columns | table.objects
-    found = filter(None, (find_column(parent, columns) for parent in _parents(name)))
+    found = filter(None, (find_column(parent, columns) for parent in parents(name)))
     return {row for one in found for row, cell in enumerate(cells_of(columns[one])) if cell is None}

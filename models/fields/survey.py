@@ -1,5 +1,6 @@
 """One training column, as the kinds of field look it over."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +9,24 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.errors import Findings
+from bpserve.models.fields.sentences import SentenceEncoder
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import says_missing
-from bpserve.models.table.columns import Coded, Column, Conventions, coded, row_count
+from bpserve.models.table.columns import Coded, Column, Conventions, cells_of, coded, row_count
 from bpserve.models.table.dates import DateOrder
+from bpserve.models.table.nesting import parsed_cell
 
 MOSTLY = 0.9
 """The share of its filled cells that makes a column one of numbers, or of dates."""
 ENOUGH_TO_JUDGE = 12
 """Fewer values than this say nothing by not repeating."""
 
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(u?u?id|guid|key|index|idx))$|[a-z](Id|ID)$")
 _SAMPLE_ROWS = 2_000  # settles a share to within a point or two
+
+
+def is_identifier_name(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name))
 
 
 class UselessFieldError(Exception):
@@ -41,6 +49,8 @@ class Survey:
     limits: Limits
     findings: Findings
     already_read: dict[str, Any]
+    is_portable: bool = False
+    sentence_encoder: SentenceEncoder | None = None
 
     @property
     def rows(self) -> int:
@@ -52,7 +62,7 @@ class Survey:
         column = self.column
         if isinstance(column, np.ndarray):
             return {list if column.ndim > 1 else bool if column.dtype == bool else float}
-        return set(map(type, column.values if isinstance(column, Coded) else column))
+        return set(map(type, column.values if isinstance(column, Coded) else cells_of(column)))
 
     @cached_property
     def distinct(self) -> Coded:
@@ -63,12 +73,29 @@ class Survey:
         """Distinct filled cells and their counts, from rows all over the column."""
         values, codes = self.distinct.values, self.distinct.codes
         if len(values) > _SAMPLE_ROWS:
-            is_filled = ~np.fromiter(map(says_missing, values), bool, len(values))
-            codes = codes[is_filled[codes]]
+            # With so many values, any that means missing is among the commonest.
+            common = np.argsort(-self.distinct.counts())[:_SAMPLE_ROWS].tolist()
+            codes = codes[~np.isin(codes, [code for code in common if says_missing(values[code])])]
             codes = codes[np.random.default_rng(0).permutation(len(codes))[:_SAMPLE_ROWS]]
         counts = np.bincount(codes)
         pairs = ((values[code], int(counts[code])) for code in np.flatnonzero(counts).tolist())
         return [(cell, count) for cell, count in pairs if not says_missing(cell)]
+
+    @cached_property
+    def lists(self) -> list[list[Any]]:
+        """Some of its cells, if they are lists, or lists written as JSON."""
+        if list in self.types:
+            cells = cells_of(
+                self.column[:_SAMPLE_ROWS] if isinstance(self.column, np.ndarray) else self.column
+            )
+            lists = [cell for cell in cells if isinstance(cell, list)]
+            return lists[:: 1 + len(lists) // _SAMPLE_ROWS]
+        if str not in self.types or self.share(lambda cell: str(cell)[:1] == "[") < MOSTLY:
+            return []
+        parsed = [(parsed_cell(cell), count) for cell, count in self.sample]
+        return [
+            cell for cell, count in parsed if isinstance(cell, list) for _ in range(min(count, 20))
+        ]
 
     def share(self, test: Callable[[Any], object]) -> float:
         """Of the filled cells."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 
-Form = Literal["number", "code", "vector"]
+Form = Literal["number", "code", "vector", "tags", "text"]
 FORMS: tuple[Form, ...] = get_args(Form)
 
 # A code is one of these two, or stands for one of its field's categories.
@@ -25,7 +25,7 @@ class Values:
     codes: Ints
     """[rows, code features]"""
     arrays: list[Any]
-    """For each other feature, an array with one entry a row."""
+    """For each other feature, an array of the rows' vectors, bags of tags or texts."""
 
     def __len__(self) -> int:
         return len(self.numbers)

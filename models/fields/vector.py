@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from bpserve.models.arrays import Floats
-from bpserve.models.encoding.encoder import Encoding
+from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.vectors import fit_vector_encoding
 from bpserve.models.errors import Findings, InputError, quote, require
 from bpserve.models.fields.field import Feature, Field, Reading
-from bpserve.models.fields.numeric import is_number
-from bpserve.models.fields.profile import Profile, Shift, decile_profile, shares_between
-from bpserve.models.fields.survey import MOSTLY, Survey, UselessFieldError
+from bpserve.models.fields.profile import Profile, Shift, cluster_profile, cluster_shift
+from bpserve.models.fields.survey import MOSTLY, Survey
 from bpserve.models.table.cells import is_missing
 from bpserve.models.table.columns import Column, cells_of
-from bpserve.models.table.numbers import to_number
+from bpserve.models.table.nesting import parsed_cell
+from bpserve.models.table.numbers import is_number, to_number
 
 
 class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
@@ -32,28 +32,25 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:
-        return list in survey.types
+        lists = survey.lists
+        length, count = _usual_length(lists)
+        members = (member for one in lists[:20] for member in one)
+        are_numbers = all(is_number(member) or is_missing(member) for member in members)
+        return bool(length) and count >= MOSTLY * len(lists) and are_numbers
 
     @classmethod
     def fit(cls, survey: Survey) -> Self:
-        name, column = survey.name, survey.column
-        if isinstance(column, np.ndarray) and column.ndim == 2:
-            lengths, numeric, missing = Counter([column.shape[1]]), True, np.isnan(column).any()
-        else:
-            lists = [cell for cell in cells_of(column) if isinstance(cell, list)]
-            lengths, missing = Counter(map(len, lists)), np.bool_(len(lists) < survey.rows)
-            numeric = all(is_number(item) or is_missing(item) for one in lists[:20] for item in one)
-        length, count = lengths.most_common(1)[0] if lengths else (0, 0)
-        if length and (survey.is_given or (numeric and count >= MOSTLY * lengths.total())):
-            survey.limits.check("vector_length", length, f"numbers in the vector {quote(name)}")
-            return cls(name=name, has_missing=bool(missing), length=length)
-        if survey.is_given:
+        name, column, length = survey.name, survey.column, _usual_length(survey.lists)[0]
+        if not length:
             raise InputError("invalid_option", f"Field {quote(name)} holds no lists of numbers.")
-        reason = "lists that are not numbers of one fixed length"
-        survey.findings.warn(
-            "unusable_lists", f"Field {quote(name)} is ignored: it holds {reason}."
+        survey.limits.check("vector_length", length, f"numbers in the vector {quote(name)}")
+        is_matrix = isinstance(column, np.ndarray)
+        has_missing = (
+            np.isnan(np.asarray(column)).any()
+            if is_matrix
+            else any(map(is_missing, cells_of(column)))
         )
-        raise UselessFieldError(reason)
+        return cls(name=name, has_missing=bool(has_missing), length=length)
 
     def features(self) -> list[Feature]:
         return [Feature(self, "vector", self.length)]
@@ -74,7 +71,7 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
         block = np.full((len(cells), self.length), np.nan, np.float32)
         pack_into = struct.Struct(f"{self.length}f").pack_into
         faults = []
-        for row, cell in enumerate(cells):
+        for row, cell in enumerate(map(parsed_cell, cells)):
             if isinstance(cell, list) and len(cell) == self.length:
                 try:
                     try:
@@ -89,14 +86,14 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
         findings.reject(self.name, faults)
         return block
 
-    def fit_encoding(self, feature: Feature, column: Any, bins: int) -> Encoding:
+    def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         return fit_vector_encoding(column)
 
     def profile(self, columns: Sequence[Any]) -> Profile:
-        return decile_profile(columns[0].mean(axis=1, dtype=np.float64))
+        return cluster_profile(columns[0])
 
     def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
-        return Shift(shares_between(profile.edges, columns[0].mean(axis=1, dtype=np.float64)))
+        return cluster_shift(profile, columns[0])
 
     def details(self) -> dict[str, Any]:
         return {"length": self.length}
@@ -106,3 +103,8 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
 
     def check(self) -> None:
         require(self.length > 0, "a vector has no length")
+
+
+def _usual_length(lists: list[list[Any]]) -> tuple[int, int]:
+    """With how many of the lists have it."""
+    return Counter(map(len, lists)).most_common(1)[0] if lists else (0, 0)

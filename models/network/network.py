@@ -50,7 +50,21 @@ class Network:
 
     @cached_property
     def size(self) -> int:
+        """The dense weights, each of which costs every record a multiplication."""
         return sum(layer.size for layer in self.weights)
+
+    def input_strengths(self) -> Floats:
+        """The summed size of each input's weights: the dense inputs, then the sparse ones."""
+        dense: Floats = np.abs(self.weights[0]).sum(axis=(0, 2))
+        if self.sparse_weights is None:
+            return dense
+        return np.append(dense, np.abs(self.sparse_weights).sum(axis=(1, 2)))
+
+    def compacted(self) -> "Network":
+        """With its sparse weights, which are nearly all of its size, in half precision."""
+        if self.sparse_weights is None:
+            return self
+        return replace(self, sparse_weights=self.sparse_weights.clip(-6e4, 6e4).astype(np.float16))
 
     def tempered(self, temperature: float) -> "Network":
         """The same network with its output sums divided."""
@@ -62,12 +76,19 @@ class Network:
             sparse[:, :, self.hidden_layers[0] if self.hidden_layers else 0 :] /= temperature
         return replace(self, weights=weights, biases=biases, sparse_weights=sparse)
 
+    @cached_property
+    def sparse_matrix(self) -> Floats:
+        """[sparse inputs, members * units], at the precision of the other weights."""
+        assert self.sparse_weights is not None
+        dtype, count = self.weights[0].dtype, len(self.sparse_weights)
+        return self.sparse_weights.astype(dtype, copy=False).reshape(count, -1)
+
     def sparse_sums(self, sparse: Sparse) -> tuple[Floats, Floats]:
         """What sparse inputs add to the first layer's sums, and to the outputs' if they reach
         them directly, as [members, rows, units]."""
         assert self.sparse_weights is not None
-        count, members, width = self.sparse_weights.shape
-        sums = sparse @ self.sparse_weights.reshape(count, members * width)
+        _, members, width = self.sparse_weights.shape
+        sums = sparse @ self.sparse_matrix
         sums, first = sums.reshape(-1, members, width).swapaxes(0, 1), self.weights[0].shape[2]
         return sums[:, :, :first], sums[:, :, first:]
 

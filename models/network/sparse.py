@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bpserve.models.arrays import NO_ROWS, Floats, Sparse
+from bpserve.models.arrays import NO_ROWS, Bools, Floats, Sparse
 
 _FIRST_SUM = 1e-4  # keeps an input's first step small if its gradient is negligible
 
@@ -14,6 +14,8 @@ class SparseLayer:
         self.touched = NO_ROWS
         self.gradient = weights[:0]
         """[touched inputs, units]"""
+        self.alive: Bools | None = None
+        """In pruning, the inputs that still have a link. Links at zero then stay there."""
         self._squares = np.full(len(weights), _FIRST_SUM, weights.dtype)
         self._places = np.zeros(len(weights), np.int32)
         self._batch: Sparse = None
@@ -39,6 +41,8 @@ class SparseLayer:
     def step(self, rate: float) -> None:
         """Adagrad with one sum for each input, so that a rare input learns from its few rows."""
         gradient = self.gradient
+        if self.alive is not None:
+            gradient *= self._rows != 0
         squares = self._squares.take(self.touched)
         squares += np.einsum("ij,ij->i", gradient, gradient) / gradient.shape[1]
         self._squares[self.touched] = squares

@@ -2,13 +2,14 @@
 
 import bisect
 import math
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.network.network import Network
-from bpserve.models.pruning.links import cut, without_idle_links
+from bpserve.models.pruning.links import cut, spread_of, without_idle_links
 from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.loop import Fit, held_out_scores, scores_of
@@ -23,6 +24,7 @@ _FEWEST_LINKS = 6
 _ENOUGH_HELD_OUT_ROWS = 4_000  # fewer need more members pruned in step, which takes longer
 _MOST_MEMBERS = 4
 _SAMPLE_ROWS = 4_000
+_SPARSE_RATE = 0.02  # a higher one mends a cut sooner, and memorises
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples) -> Pruned
     first = replace(trained, networks=trained.networks[:count], examples=trained.examples[:count])
     sample = trainer.rng.permutation(len(whole.labels))[:_SAMPLE_ROWS]
     inputs = whole.inputs(sample)
-    mean, spread = inputs.dense.mean(axis=0), inputs.dense.std(axis=0)
+    mean, spread = inputs.dense.mean(axis=0), spread_of(inputs)
     scores, rows = held_out_scores(first)
     judge = _Judge(whole, rows, np.arange(len(rows)))
     goal = int(_GOAL * first.networks[0].links)
@@ -150,6 +152,8 @@ def _retraining(plan: Plan, rows: int, strength: float) -> Plan:
         learning_rate=0.02,
         momentum=0.9,
         link_penalty=strength * scale * math.sqrt(rows) * min(rows / 100, 1),
+        sparse_rate=_SPARSE_RATE,
+        sparse_dropout=plan.sparse_dropout * 0.7,
         checks=1,
     )
 
@@ -187,17 +191,23 @@ def _choose(rounds: list[_Round], goal: int) -> _Round:
 
 def _drop_fields(judge: _Judge, chosen: _Round, mean: Floats, spread: Floats) -> _Round:
     """Remove as many of the weakest fields as make no difference on the held-out rows."""
-    owners, networks = judge.examples.owners, chosen.fit.networks
-    strengths = sum(np.abs(network.weights[0][0]).sum(axis=1) for network in networks) * spread
+    examples, networks = judge.examples, chosen.fit.networks
+    owners = np.append(examples.owners, examples.sparse_owners)
+    strengths = sum(network.input_strengths() for network in networks) * spread
     weakest = np.argsort(np.bincount(owners, strengths))
 
     def without(count: int) -> Fit:
-        gone, reduced = np.isin(owners, weakest[:count]), []
+        gone, sparse_gone = np.split(np.isin(owners, weakest[:count]), [examples.width])
+        reduced = []
         for network in networks:
             first, *later = network.weights
             biases = [network.biases[0] + (mean * gone @ first)[:, None], *network.biases[1:]]
             blind = replace(network, weights=[first * ~gone[:, None], *later], biases=biases)
-            reduced.append(cut(blind, blind.size, spread))
+            if network.sparse_weights is not None:
+                blind = replace(
+                    blind, sparse_weights=network.sparse_weights * ~sparse_gone[:, None, None]
+                )
+            reduced.append(cut(blind, sys.maxsize, spread))
         return replace(chosen.fit, networks=reduced)
 
     def hurts(count: int) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.fields.values import MISSING
+from bpserve.models.rules.axes import NumberAxis
 from bpserve.models.rules.boxes import around, climb, close_in
 from bpserve.models.rules.space import Box, Space
 
@@ -234,7 +235,7 @@ def _rounded(space: Space, box: Box, gains: Floats, slack: float) -> Box:
     box = dict(box)
     for index, allowed in list(box.items()):
         axis = space.axes[index]
-        if not axis.is_number or allowed[MISSING]:
+        if not isinstance(axis, NumberAxis) or allowed[MISSING]:
             continue
         others = space.inside({other: test for other, test in box.items() if other != index})
         below = np.bincount(space.bins[index, others], gains[others], axis.size).cumsum()[1:-1]

@@ -1,17 +1,20 @@
 """Finding one rule: the box of inputs that gains the most."""
 
+from functools import cache
+
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.values import MISSING, UNKNOWN
+from bpserve.models.fields.values import MISSING
 from bpserve.models.rules.space import Box, Space
 
 
 def climb(space: Space, box: Box, gains: Floats, price: float, most_steps: int = 30) -> Box:
     """Add, change or drop one axis's test at a time, while the gains inside outgrow the price."""
     rows = np.flatnonzero(gains)
-    bins, gains, box = space.bins.take(rows, axis=1), gains[rows], dict(box)
-    failing = {axis: ~allowed.take(bins[axis]) for axis, allowed in box.items()}
+    gains, box = gains[rows], dict(box)
+    bins = cache(lambda axis: space.bins[axis].take(rows).astype(np.intp))
+    failing = {axis: ~allowed.take(bins(axis)) for axis, allowed in box.items()}
     for _ in range(most_steps):
         failures = sum(failing.values(), np.zeros(len(rows), np.int16))
         inside, near = np.flatnonzero(failures == 0), np.flatnonzero(failures == 1)
@@ -19,13 +22,15 @@ def climb(space: Space, box: Box, gains: Floats, price: float, most_steps: int =
         total = inside_gains.sum()
         best = 1e-9
         change: tuple[int, Bools | None] | None = None
-        for index, axis in enumerate(space.axes):
-            sums = np.bincount(bins[index].take(inside), inside_gains, axis.size).astype(float)
+        tokens = [*box, space.best_token(rows[inside], inside_gains)] if space.tokens else []
+        for index in dict.fromkeys(space.others + tokens):
+            axis = space.axes[index]
+            sums = np.bincount(bins(index).take(inside), inside_gains, axis.size).astype(float)
             now = total
             if index in box:
                 now = total - price * axis.cost(box[index])
                 kept_out = near[failing[index].take(near)]
-                sums += np.bincount(bins[index].take(kept_out), gains[kept_out], axis.size)
+                sums += np.bincount(bins(index).take(kept_out), gains[kept_out], axis.size)
                 if sums.sum() - now > best:
                     best, change = sums.sum() - now, (index, None)
             if np.maximum(sums, 0).sum() - price - now > best:
@@ -38,7 +43,7 @@ def climb(space: Space, box: Box, gains: Floats, price: float, most_steps: int =
         if test is None:
             del box[index], failing[index]
         else:
-            box[index], failing[index] = test, ~test.take(bins[index])
+            box[index], failing[index] = test, ~test.take(bins(index))
     return box
 
 
@@ -59,19 +64,13 @@ def close_in(space: Space, gains: Floats, price: float) -> Box:
 def around(space: Space, rows: Ints) -> Box:
     """A box that holds most of these rows."""
     box: Box = {}
-    for index, axis in enumerate(space.axes):
-        bins = np.sort(space.bins[index, rows])
+    tokens = [space.best_token(rows, np.ones(len(rows)))] if space.tokens else []
+    for index in space.others + tokens:
+        axis, bins = space.axes[index], np.sort(space.bins[index, rows])
         known = bins[bins != MISSING]
-        if len(known) <= len(bins) / 2:
-            box[index] = axis.interval(MISSING, MISSING)
-        elif axis.is_number:
-            trim, margin = len(known) // 20, axis.size // 20
-            first, last = max(known[trim] - margin, 1), known[-1 - trim] + margin
-            if first > 1 or last < axis.size - 1:
-                box[index] = axis.interval(first, last)
-        else:
-            counts = np.bincount(known, minlength=axis.size)
-            allowed = counts >= counts.max() / 8
-            if not allowed[UNKNOWN + 1 :].all():
-                box[index] = allowed
+        test = (
+            axis.interval(MISSING, MISSING) if len(known) <= len(bins) / 2 else axis.around(known)
+        )
+        if test is not None:
+            box[index] = test
     return box

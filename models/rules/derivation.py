@@ -24,7 +24,7 @@ _TRUSTWORTHY = 0.9
 
 
 def check_expressible(schema: Schema) -> None:
-    for field in (feature.field for feature in schema.features if feature.form == "vector"):
+    for field in (field for field in schema.used_fields if field.kind == "vector"):
         raise InputError(
             "rules_unsupported",
             f"Rules cannot express the vector field {quote(field.name)}. Train without rules, or "

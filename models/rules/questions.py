@@ -25,12 +25,12 @@ class Questions:
 
 def questions(real: Values, rng: np.random.Generator) -> Questions:
     real = real.take(rng.permutation(len(real))[:_MOST_REAL])
-    if (everything := _enumerated(real)) is not None:
+    if not real.arrays and (everything := _enumerated(real)) is not None:
         both = _joined(real, everything)
         weights = np.ones(len(both))
         return Questions(both, weights, weights > 0)
     copies = min(_ENOUGH // len(real), 10)
-    if not copies or not real.numbers.shape[1]:
+    if real.arrays or not copies or not real.numbers.shape[1]:
         return Questions(real, np.ones(len(real)), np.ones(len(real), bool))
     nearby = _jittered(real, copies, rng)
     weights = np.concatenate([np.ones(len(real)), np.full(len(nearby), min(4 / copies, 1))])

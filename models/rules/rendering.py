@@ -4,11 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
-from bpserve.models.fields.field import Field
+from bpserve.models.fields.date import DateField
+from bpserve.models.fields.field import Feature
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import FIRST_CATEGORY
-from bpserve.models.rules.rule_list import Condition, RuleList
+from bpserve.models.rules.conditions import Condition, named_codes, place_of
+from bpserve.models.rules.rule_list import RuleList
 from bpserve.models.table.cells import Label, Scalar
 
 
@@ -19,6 +22,8 @@ def _shown(value: object) -> str:
 def condition_text(condition: Condition) -> str:
     name, op, value = condition["field"], condition["op"], condition.get("value")
     name = name if name.isprintable() else _shown(name)
+    if op == "contains":
+        return f"{name} contains {_shown(value)}"
     if not isinstance(value, list):
         return f"{name} {op.replace('_', ' ')}" if value is None else f"{name} {op} {value}"
     if len(value) == 1:
@@ -43,10 +48,9 @@ def as_text(rules: RuleList, _schema: Schema, classes: Sequence[Label]) -> str:
 
 def as_sql(rules: RuleList, schema: Schema, classes: Sequence[Label]) -> str:
     """One expression in standard SQL."""
-    fields = {field.name: field for field in schema.fields}
     lines = ["CASE /* Categories match as they were spelt in training; missing values are NULL. */"]
     for rule in rules.rules:
-        tests = [_sql_test(condition, fields[condition["field"]]) for condition in rule.conditions]
+        tests = [_sql_test(one, schema.features[place_of(one, schema)]) for one in rule.conditions]
         lines.append(f"  WHEN {' AND '.join(tests)} THEN {_literal(classes[rule.then])}")
     default = _literal(classes[rules.default.then])
     lines.append(f"  ELSE {default}" if rules.rules else f"  WHEN 1 = 1 THEN {default}")
@@ -59,12 +63,22 @@ def _literal(value: Any) -> str:
     return str(value).upper() if isinstance(value, bool) else repr(value)
 
 
-def _sql_test(condition: Condition, field: Field) -> str:
+def _sql_test(condition: Condition, feature: Feature) -> str:
+    field = feature.field
+    if not field.is_portable or feature.name != field.name:
+        raise InputError(
+            "rules_unsupported",
+            f"SQL cannot express the test of {quote(feature.name)}, from a {field.kind} field. "
+            'Use the rules as JSON, or train with "portable": true.',
+        )
     column = '"' + field.name.replace('"', '""') + '"'
     op, value = condition["op"], condition.get("value")
     if op in ("is_missing", "is_present"):
         return f"{column} IS {'NULL' if op == 'is_missing' else 'NOT NULL'}"
-    if isinstance(field, CategoricalField) and isinstance(value, list):
+    if isinstance(field, DateField) and field.numbering:
+        value = field.as_number(value)
+    if isinstance(value, list):
+        field = named_codes(feature)
         listed = ", ".join(map(_literal, _spellings(field, list(map(field.code_of, value)))))
         return f"{column} {'IN' if op == 'in' else 'NOT IN'} ({listed})"
     if isinstance(value, str) and "T" in value:  # timestamps are kept with either separator

@@ -1,38 +1,17 @@
 """An ordered list of rules in the user's own fields and units, and how it classifies."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.errors import require
-from bpserve.models.fields.categorical import CategoricalField
-from bpserve.models.fields.field import Feature
-from bpserve.models.fields.ordered import OrderedField
+from bpserve.models.arrays import Floats, Ints
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, Values
+from bpserve.models.fields.values import Values
 from bpserve.models.report import RulesReport
-from bpserve.models.table.cells import Label, Scalar
-
-Operator = Literal["<", "<=", ">", ">=", "in", "not_in", "is_missing", "is_present"]
-
-_COMPARISONS: dict[str, Any] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-
-
-class Condition(TypedDict):
-    field: str
-    op: Operator
-    value: NotRequired[int | float | str | list[Scalar]]
-
+from bpserve.models.rules.conditions import Condition, holds
+from bpserve.models.table.cells import Label
 
 RuleDocument = TypedDict(
     "RuleDocument",
@@ -68,12 +47,12 @@ class RuleList:
 
     def first_match(self, schema: Schema, values: Values) -> Ints:
         """For each row, the index of the rule that fires; one past the last means the default."""
-        columns = testable(schema, values.columns())
+        columns = values.columns()
         fired = np.full(len(values), len(self.rules))
         for index in reversed(range(len(self.rules))):
             matches = np.ones(len(values), bool)
             for condition in self.rules[index].conditions:
-                matches &= holds(condition, *columns[condition["field"]])
+                matches &= holds(condition, schema, columns)
             fired[matches] = index
         return fired
 
@@ -118,42 +97,12 @@ class RuleList:
             "accuracy": self.accuracy,
         }
 
-    def check(self, schema: Schema, classes: int) -> None:
-        """Raises ValueError or LookupError unless these rules can be run and shown."""
-        columns = testable(schema, [np.zeros(1, np.int32)] * len(schema.features))
+    def check(self, schema: Schema, classes: int, values: Values) -> None:
+        """Raises ValueError, TypeError or LookupError unless these rules can be run and shown."""
+        self.first_match(schema, values)
         for rule in [*self.rules, self.default]:
             counts = rule.class_counts
             if not (0 <= rule.then < classes == len(counts) and min(counts) >= 0):
                 raise ValueError("a rule does not fit the classes")
             if bool(rule.conditions) == (rule is self.default):
                 raise ValueError("only the default rule has no conditions")
-            for condition in rule.conditions:
-                holds(condition, *columns[condition["field"]])
-
-
-def testable(schema: Schema, columns: list[Any]) -> dict[str, tuple[Feature, Any]]:
-    """For each field that rules can test, the feature that they test and its column."""
-    firsts = sorted(places[0] for places in schema.places)
-    pairs = ((schema.features[place], columns[place]) for place in firsts)
-    return {
-        feature.field.name: (feature, one) for feature, one in pairs if feature.form != "vector"
-    }
-
-
-def holds(condition: Condition, feature: Feature, column: Any) -> Bools:
-    """As in SQL, a missing value satisfies only `is_missing`."""
-    field, op, value = feature.field, condition["op"], condition.get("value")
-    result: Bools
-    if op in ("is_missing", "is_present"):
-        result = feature.is_missing(column) ^ (op == "is_present")
-    elif op in _COMPARISONS and isinstance(field, OrderedField):
-        result = _COMPARISONS[op](column, field.from_rule(value))
-    elif op not in _COMPARISONS and isinstance(field, CategoricalField) and isinstance(value, list):
-        codes = list(map(field.code_of, value))
-        require(codes and min(codes) >= FIRST_CATEGORY, "a rule names no category of its field")
-        allowed = np.full(field.code_count, op == "not_in")
-        allowed[codes], allowed[MISSING] = op == "in", False
-        result = allowed[column]
-    else:
-        raise ValueError("a rule does not fit its field")
-    return result

@@ -9,10 +9,11 @@ import numpy as np
 from bpserve.models.classifier import Classifier
 from bpserve.models.fields.values import Values
 from bpserve.models.rules.assembly import Assembly, Task
+from bpserve.models.rules.axes import fit_axes
 from bpserve.models.rules.clusters import hidden_states
 from bpserve.models.rules.questions import questions
 from bpserve.models.rules.rule_list import Rule, RuleList
-from bpserve.models.rules.space import fit_axes, to_space
+from bpserve.models.rules.space import Space
 from bpserve.models.training.trainer import Trainer
 
 _TRIAL_ROWS = 6_000
@@ -33,7 +34,8 @@ def extract(
 ) -> RuleList:
     """Progress is reported as going from `start` to `start + span`."""
     asked = questions(real, trainer.rng)
-    space = to_space(classifier.schema, fit_axes(classifier.schema, real), asked.values)
+    real_answers = classifier.decide(classifier.probabilities(real))
+    space = Space.of(fit_axes(classifier.schema, real, real_answers), asked.values)
     answers = classifier.decide(classifier.probabilities(asked.values))
     states = hidden_states(classifier, asked.values)
     task = Task(space, answers, states, asked.weights, negligible, most_rules)

@@ -1,6 +1,6 @@
 """The one columnar table that every input format becomes."""
 
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from typing import Any, Literal
@@ -13,7 +13,8 @@ from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, loose_name
 
-_FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
+FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
+_DENSE_SHARE = 0.2  # of the cells filled; under it, holding only those is smaller and faster
 
 DecimalMark = Literal["point", "comma"]
 
@@ -33,8 +34,17 @@ class Coded:
         return Coded(list(compress(self.values, used)), (used.cumsum() - 1)[self.codes])
 
 
-Column = tuple[Any, ...] | NDArray[Any] | Coded
-"""JSON cells; an array of numbers with NaN where missing (2-D for vectors); or coded cells."""
+@dataclass(frozen=True, slots=True)
+class Scattered:
+    """A key that few records have, so that memory follows the filled cells."""
+
+    length: int
+    rows: list[int]
+    cells: list[Any]
+
+
+Column = tuple[Any, ...] | NDArray[Any] | Coded | Scattered
+"""JSON cells; an array of numbers with NaN where missing (2-D for vectors); or one of the above."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +66,7 @@ class Table:
     rows: int
     columns: dict[str, Column]
     ragged: bool = False
-    """Whether some cell may be ABSENT. Only tuple columns hold such cells."""
+    """Whether some cell may be ABSENT. Only tuples and scattered columns hold such cells."""
     strays: tuple[int, ...] = ()
     """The rows whose record was not an object. They have no cells."""
     conventions: Conventions = Conventions()
@@ -76,12 +86,20 @@ class Table:
             cells = zip(*map(dict.values, records), strict=True)
             return cls(len(records), dict(zip(names, cells, strict=True)))
         names = list(dict.fromkeys(chain.from_iterable(records)))
-        limits.check("fields", len(names), "fields")
-        limits.check("cells", len(names) * len(records), "cells (records times fields)")
-        columns: dict[str, Column] = {
-            name: tuple([record.get(name, ABSENT) for record in records]) for name in names
-        }
-        return cls(len(records), columns, ragged=True)
+        limits.check_keys(len(names))
+        if sum(map(len, records)) >= _DENSE_SHARE * len(names) * len(records):
+            limits.check("fields", len(names), "fields")
+            columns: dict[str, Column] = {
+                name: tuple([record.get(name, ABSENT) for record in records]) for name in names
+            }
+            return cls(len(records), columns, ragged=True)
+        scattered = {name: Scattered(len(records), [], []) for name in names}
+        for row, record in enumerate(records):
+            for name, cell in record.items():
+                column = scattered[name]
+                column.rows.append(row)
+                column.cells.append(cell)
+        return cls(len(records), dict(scattered), ragged=True)
 
     def flattened(self, limits: Limits, whole: Container[str] = (), path: str = "") -> "Table":
         """Give each key of a nested object its own column, under a dotted name. The columns
@@ -92,6 +110,9 @@ class Table:
             name = path + key
             parts = {name: column}
             if _holds_objects(column) and loose_name(name) not in whole:
+                limits.check(
+                    "cells", (len(objects) + 1) * self.rows, "cells (records times objects)"
+                )
                 objects[name] = cells = tuple(cells_of(column))
                 limits.check("nesting", name.count(".") + 2, "levels of nesting")
                 records = [cell if type(cell) is dict else {} for cell in cells]
@@ -102,8 +123,7 @@ class Table:
                     parts[name] = rest
             for name, part in parts.items():
                 columns[name] = fill_absent(columns[name], part) if name in columns else part
-            limits.check("fields", len(columns), "fields")
-            limits.check("cells", len(columns) * self.rows, "cells (records times fields)")
+            limits.check_keys(len(columns))
         return replace(self, columns=columns, ragged=self.ragged or bool(objects), objects=objects)
 
     def reject_strays(self, findings: Findings) -> None:
@@ -115,18 +135,21 @@ class Table:
 
 
 def _holds_objects(column: Column) -> bool:
-    return isinstance(column, tuple) and dict in set(map(type, column))
+    cells = column.cells if isinstance(column, Scattered) else column
+    return isinstance(cells, tuple | list) and dict in set(map(type, cells))
 
 
 def _take(column: Column, rows: Ints) -> Column:
-    if isinstance(column, tuple):
-        return tuple(map(column.__getitem__, rows.tolist()))
+    if isinstance(column, tuple | Scattered):
+        return tuple(map(cells_of(column).__getitem__, rows.tolist()))
     if isinstance(column, Coded):
         return Coded(column.values, column.codes[rows]).without_unused()
     return column[rows]
 
 
 def row_count(column: Column) -> int:
+    if isinstance(column, Scattered):
+        return column.length
     return len(column.codes if isinstance(column, Coded) else column)
 
 
@@ -134,11 +157,27 @@ def cells_of(column: Column) -> Sequence[Any]:
     """A column as one Python value a row."""
     if isinstance(column, Coded):
         return list(map(column.values.__getitem__, column.codes.tolist()))
+    if isinstance(column, Scattered):
+        cells = [ABSENT] * column.length
+        for row, cell in present_cells(column):
+            cells[row] = cell
+        return tuple(cells)
     return column if isinstance(column, tuple) else list(column.tolist())
 
 
+def dense(column: Column) -> Column:
+    return tuple(cells_of(column)) if isinstance(column, Scattered) else column
+
+
+def present_cells(column: Column) -> Iterable[tuple[int, Any]]:
+    """Each row that has the key, with its cell."""
+    if isinstance(column, Scattered):
+        return zip(column.rows, column.cells, strict=True)
+    return ((row, cell) for row, cell in enumerate(cells_of(column)) if cell is not ABSENT)
+
+
 def has_absent(column: Column) -> bool:
-    return isinstance(column, tuple) and ABSENT in column
+    return isinstance(column, Scattered) or (isinstance(column, tuple) and ABSENT in column)
 
 
 def fill_absent(column: Column, other: Column) -> Column:
@@ -176,10 +215,15 @@ def find_column(name: str, names: Collection[str]) -> str | None:
 
 
 def interpret(
-    name: str, column: Column, meaning: Callable[[Any], Any], missing: Any, findings: Findings
+    name: str,
+    column: Column,
+    meaning: Callable[[Any], Any],
+    missing: Any,
+    findings: Findings,
+    dtype: type | None = None,
 ) -> Any:
     """Apply `meaning` to each distinct cell. One that it refuses is reported, and is `missing`."""
-    if isinstance(column, tuple) and len(column) <= _FEW_ROWS:
+    if isinstance(column, tuple) and len(column) <= FEW_ROWS:
         try:
             return list(map(meaning, column))
         except ValueError:
@@ -195,4 +239,4 @@ def interpret(
     if refused:
         rows = np.flatnonzero(np.isin(distinct.codes, list(refused)))
         findings.reject(name, ((row, refused[distinct.codes[row]]) for row in rows))
-    return np.array(meanings)[distinct.codes]
+    return np.array(meanings, dtype)[distinct.codes]

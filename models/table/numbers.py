@@ -65,6 +65,12 @@ def parse_number(text: str) -> Spelt | None:
     return Spelt(float(text), float(text)) if PLAIN_NUMBER.fullmatch(text) else None
 
 
+def is_number(cell: object) -> bool:
+    if isinstance(cell, str):
+        return parse_number(cell) is not None
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
+
+
 def _parse_digits(text: str) -> Spelt | None:
     point = float(text.translate(_AS_POINT)) if _WITH_POINT.fullmatch(text) else None
     comma = float(text.translate(_AS_COMMA)) if _WITH_COMMA.fullmatch(text) else None

@@ -1,5 +1,6 @@
 """From a training table to a schema, typed values and class indices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, q
 from bpserve.models.fields.field import Reading
 from bpserve.models.fields.kinds import AnyField, infer_field
 from bpserve.models.fields.schema import Schema
+from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import MixedUnitsError, Survey
 from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
@@ -19,11 +21,13 @@ from bpserve.models.table.columns import (
     Column,
     Table,
     cells_of,
+    dense,
     fill_absent,
     find_column,
     has_absent,
 )
 from bpserve.models.table.labels import UNLABELLED, find_classes, read_labels
+from bpserve.models.table.nesting import with_fleeting_keys_gathered
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,39 @@ class Dataset:
     table: Table
     options: TrainOptions
     """With every field name spelt as the table spells it."""
+    is_led_by_columns: bool = False
+    """Whether its other fields say more of the class than its text and rare tags add."""
 
 
 def read_dataset(
-    table: Table, options: TrainOptions, limits: Limits, findings: Findings
+    table: Table,
+    options: TrainOptions,
+    limits: Limits,
+    findings: Findings,
+    sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder,
 ) -> Dataset:
     if not table.rows:
         raise InputError("no_records", "There are no records to train on.")
     table.reject_strays(findings)
     findings.raise_errors()
-    table = table.flattened(limits)
-    columns = _merge_spellings(table.columns) if table.ragged else dict(table.columns)
+    whole = {
+        loose_name(name) for name, kind in options.fields.items() if kind in ("tags", "ignored")
+    }
+    table = table.flattened(limits, whole)
+    if table.ragged and not options.portable:
+        split = options.split or Split()
+        named = [
+            options.target,
+            *options.fields,
+            *options.defaults,
+            split.time or "",
+            split.group or "",
+        ]
+        table = with_fleeting_keys_gathered(table, set(map(loose_name, named)))
+    limits.check("fields", len(table.columns), "fields")
+    limits.check("cells", len(table.columns) * table.rows, "cells (records times fields)")
+    columns = {name: dense(column) for name, column in table.columns.items()}
+    columns = _merge_spellings(columns) if table.ragged else columns
     for name in options.defaults:  # a field that only ever has its default is in no record
         if nearest(name, columns, cutoff=0.85) is None and find_column(name, columns) is None:
             columns[name] = (ABSENT,) * table.rows
@@ -65,14 +91,16 @@ def read_dataset(
         table, labels = table.take(labelled), labels[labelled]
 
     already_read: dict[str, Any] = {}
-    schema = Schema(infer_fields(table, options, limits, findings, already_read), options.defaults)
+    encoder = sentence_encoder() if options.pretrained else None
+    fields = infer_fields(table, options, limits, findings, already_read, encoder)
+    schema = Schema(fields, options.defaults)
     if not findings.errors:
-        reading = Reading(table.rows, table.conventions, findings, already_read)
+        reading = Reading(table.rows, table.conventions, findings, sentence_encoder, already_read)
         values = schema.read_bound(schema.bind(table, findings, limits), reading)
     for error in findings.errors:
         error["record"] = int(labelled[error["record"]])
     findings.raise_errors()
-    _check_schema(schema, limits)
+    _check_schema(schema, limits, sentence_encoder)
     return Dataset(options.target, classes, labels, schema, values, table, options)
 
 
@@ -82,6 +110,7 @@ def infer_fields(
     limits: Limits,
     findings: Findings,
     already_read: dict[str, Any],
+    sentence_encoder: SentenceEncoder | None = None,
 ) -> list[AnyField]:
     """The field for each column of a flattened table."""
     fold_case = options.letter_case != "keep"
@@ -90,7 +119,10 @@ def infer_fields(
     for name, column in table.columns.items():
         given = options.fields.get(name)
         try:
-            fields.append(infer_field(Survey(name, column, given is not None, *shared), given))
+            survey = Survey(
+                name, dense(column), given is not None, *shared, options.portable, sentence_encoder
+            )
+            fields.append(infer_field(survey, given))
         except MixedUnitsError as error:
             mixed.append(str(error))
     if mixed:
@@ -99,7 +131,7 @@ def infer_fields(
             f"Numbers in different units or currencies cannot be compared: {'; '.join(mixed)}. "
             'Convert each column to one unit, or name another kind for it in "fields".',
         )
-    return fields
+    return fields if options.portable else [one.related(fields, already_read) for one in fields]
 
 
 def _merge_spellings(columns: dict[str, Column]) -> dict[str, Column]:
@@ -182,7 +214,9 @@ def _labelled_rows(
     return labelled
 
 
-def _check_schema(schema: Schema, limits: Limits) -> None:
+def _check_schema(
+    schema: Schema, limits: Limits, sentence_encoder: Callable[[], SentenceEncoder]
+) -> None:
     if not schema.used_fields:
         reasons = "".join(
             f" {quote(one['name'])}: {one['reason']}." for one in schema.describe()[:8]
@@ -193,6 +227,6 @@ def _check_schema(schema: Schema, limits: Limits) -> None:
         )
     findings = Findings()
     record = {field.name: schema.defaults.get(field.name) for field in schema.used_fields}
-    schema.read(Table.from_records([record], limits), findings, limits)
+    schema.read(Table.from_records([record], limits), findings, limits, sentence_encoder)
     for error in findings.errors:
         raise InputError("invalid_option", f"defaults, {quote(error['field'])}: {error['message']}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from bpserve.models.arrays import NO_ROWS, Floats, Ints
 from bpserve.models.encoding.categories import NO_INPUT, CategoryEncoding, is_large
-from bpserve.models.encoding.encoder import Encoder
+from bpserve.models.encoding.encoder import Budget, Encoder
 from bpserve.models.encoding.numbers import NumberEncoding, Piece
 from bpserve.models.encoding.steps import find_steps
 from bpserve.models.encoding.target import INNER_FOLDS, TargetEncoder
@@ -27,7 +27,12 @@ _NEARLY_ALL = 0.9  # with this share held out by nobody, one search for steps ca
 
 class FittedEncoding:
     def __init__(
-        self, data: Dataset, folds: list[Fold], groups: Ints, bins: int, rng: np.random.Generator
+        self,
+        data: Dataset,
+        folds: list[Fold],
+        groups: Ints,
+        budget: Budget,
+        rng: np.random.Generator,
     ) -> None:
         """Rows in one of `groups` do not encode each other."""
         self._data = data
@@ -37,7 +42,7 @@ class FittedEncoding:
         encoder = Encoder.of(
             [
                 feature.field.fit_encoding(
-                    feature, column[sample] if feature.form == "number" else column, bins
+                    feature, column[sample] if feature.form == "number" else column, budget
                 )
                 for feature, column in pairs
             ]
@@ -50,7 +55,7 @@ class FittedEncoding:
         self.encoder = replace(
             encoder,
             numbers=self._with_steps(encoder.numbers, distinct, sample)
-            if bins
+            if budget.bins
             else encoder.numbers,
             categories=list(map(self._with_target, encoder.categories, data.values.codes.T)),
         )

@@ -13,6 +13,8 @@ from bpserve.models.network.network import Inputs
 
 _MOST_CACHED_CELLS = 64_000_000  # 256 MB; past it, encoding on each use costs time instead
 _BLOCK_CELLS = 250_000  # about what the processor's cache holds
+_SPARSE_CELLS = 200  # about what a short text has
+_MOST_CACHED_CHARACTERS = 10_000_000  # about 300 MB of sparse inputs
 PARTS = 5
 
 
@@ -41,6 +43,7 @@ class Examples:
         self.sparse_width = 0
         self.owners: Ints = np.arange(self.width)
         """The field of each dense input."""
+        self.sparse_owners = NO_ROWS
         self.first_piece = self.width
         self.withheld = NO_ROWS
         """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
@@ -52,10 +55,15 @@ class Examples:
         view.fold, view.withheld, view._target = fold, withheld, target
         return view
 
+    def without_sparse(self) -> Self:
+        view = copy.copy(self)
+        view.sparse_width = 0
+        return view
+
     @property
     def block_rows(self) -> int:
         """How many rows to fetch at a time so that they stay in the processor's cache."""
-        return max(32, _BLOCK_CELLS // (1 + self.width))
+        return max(32, _BLOCK_CELLS // (1 + self.width + _SPARSE_CELLS * bool(self.sparse_width)))
 
     def blocks(self, rows: Ints) -> list[Ints]:
         return np.split(rows, range(self.block_rows, len(rows), self.block_rows))
@@ -98,7 +106,12 @@ class EncodedExamples(Examples):
         super().__init__(np.empty(shape, np.float32), labels, class_weights)
         self._encoder, self._values = encoder, values
         self.owners = feature_owners[encoder.owners]
+        self.sparse_owners = feature_owners[encoder.sparse_owners]
         self.first_piece = encoder.blocks["pieces"].start
+        self.sparse_width, self._sparse = encoder.sparse_width, None
+        size = sum(sum(map(len, column)) for column in values.arrays if column.dtype == object)
+        if self.sparse_width and size <= _MOST_CACHED_CHARACTERS:
+            self._sparse = encoder.sparse(values)
         if self._cached:
             for rows in self.blocks(np.arange(len(labels))):
                 self._inputs[rows] = self._encode(rows)
@@ -108,7 +121,14 @@ class EncodedExamples(Examples):
     def _fetch(self, rows: Ints) -> Floats:
         return super()._fetch(rows) if self._cached else self._encode(rows)
 
+    def sparse(self, rows: Ints) -> Sparse | None:
+        if not self.sparse_width:
+            return None
+        if self._sparse is None:
+            return self._encoder.sparse(self._values.take(rows))
+        return self._sparse[rows]
+
     def _encode(self, rows: Ints) -> Floats:
         inputs = np.ones((len(rows), 1 + self.width), np.float32)
-        inputs[:, 1:] = self._encoder.encode(self._values.take(rows)).dense
+        inputs[:, 1:] = self._encoder.dense(self._values.take(rows))
         return inputs

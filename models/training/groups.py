@@ -9,7 +9,7 @@ from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings
 from bpserve.models.fields.values import Values
 from bpserve.models.table.cells import category_key
-from bpserve.models.table.columns import interpret
+from bpserve.models.table.columns import coded, interpret
 from bpserve.models.training.dataset import Dataset
 
 _ENTITY_NAME = re.compile(r"(?i:(^|[\W_])(id|customer|user|account|patient|device))$|[a-z]I[dD]$")
@@ -36,6 +36,8 @@ def copies(values: Values, labels: Ints) -> Ints:
             measured = np.nansum(column % 1) > 0
             combinations *= math.inf if measured else len(np.unique(column))
     for block in values.arrays:
+        if block.dtype == object:
+            block = coded(tuple(block)).codes.astype(np.uint32)[:, None]
         factors = multipliers.integers(2**64, size=block.shape[1], dtype=np.uint64) | 1
         digest += np.einsum("ij,j->i", block.view(np.uint32), factors)
     alike = numbered(digest)
@@ -100,7 +102,7 @@ def find_entity(data: Dataset, duplicates: Ints) -> tuple[str, Ints] | None:
     large = {
         feature.field.name
         for feature in data.schema.features
-        if feature.form == "code" and feature.size >= max(30, rows / 100)
+        if feature.field.kind == "categorical" and feature.size >= max(30, rows / 100)
     }
     for field in data.schema.fields:
         is_named = bool(_ENTITY_NAME.search(field.name))

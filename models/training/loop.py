@@ -10,6 +10,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
+from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.network.network import Network, softmax
 from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
@@ -41,6 +42,7 @@ class Runtime:
 
     report: Callable[[Progress], None] = lambda progress: None
     threads: int = 1
+    sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
 
 
 @dataclass(frozen=True)

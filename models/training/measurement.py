@@ -6,6 +6,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
+from bpserve.models.encoding.encoder import Budget
 from bpserve.models.errors import InputError
 from bpserve.models.evaluation.metrics import Metrics, NewGroups, measure
 from bpserve.models.network.network import softmax
@@ -51,7 +52,7 @@ def calibrate(
 
 
 def measure_new_entities(
-    data: Dataset, splitter: Splitter, plan: Plan, bins: int, trainer: Trainer
+    data: Dataset, splitter: Splitter, plan: Plan, budget: Budget, trainer: Trainer
 ) -> NewGroups | None:
     """Train once more with whole entities held out. Those members are measured, and not kept."""
     assert splitter.entity is not None
@@ -60,7 +61,7 @@ def measure_new_entities(
     folds = grouped.folds(members, _NEW_ENTITY_SHARE, trainer.rng)
     if not len(folds[0].held_out):
         return None
-    views = FittedEncoding(data, folds, grouped.groups, bins, trainer.rng).views
+    views = FittedEncoding(data, folds, grouped.groups, budget, trainer.rng).views
     scores, rows = fair_scores(trainer.fit_new([plan] * members, views, "checking new groups"))
     probabilities, labels = softmax(scores), data.labels[rows]
     cutoff = decided(data, probabilities)

@@ -101,7 +101,7 @@ class Member:
                 self._penalties.add_to_gradient(len(labels))
                 self._optimiser.step(backprop.weights, backprop.gradient, rate)
                 if backprop.sparse is not None:
-                    backprop.sparse.step(self.plan.sparse_rate)
+                    backprop.sparse.step(self.plan.sparse_rate * rate / self.plan.learning_rate)
                 self._decay_and_average(rate)
                 loss += batch_loss
                 seen += len(labels)
@@ -134,7 +134,20 @@ class Member:
                 for start in range(0, len(rows), size):
                     batch = slice(start, start + size)
                     own_weights = None if weights is None else weights[batch]
-                    yield inputs[batch], examples.sparse(rows[batch]), labels[batch], own_weights
+                    yield inputs[batch], self._thinned(rows[batch]), labels[batch], own_weights
+
+    def _thinned(self, rows: Ints) -> Sparse | None:
+        sparse, dropped = self.examples.sparse(rows), self.plan.sparse_dropout
+        if sparse is None or self.backprop.sparse is None:
+            return None
+        is_kept = np.frombuffer(self.rng.bytes(sparse.nnz), np.uint8) >= int(256 * dropped)
+        if self.backprop.sparse.alive is not None:
+            is_kept &= self.backprop.sparse.alive.take(sparse.indices)
+        kept = is_kept.nonzero()[0]
+        values, starts = sparse.data.take(kept) / (1 - dropped), kept.searchsorted(sparse.indptr)
+        return type(sparse)(
+            (values, sparse.indices.take(kept), starts.astype(np.int32)), sparse.shape
+        )
 
     def _dropout(self, rows: int) -> list[Floats]:
         if not len(self._noise):

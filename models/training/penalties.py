@@ -20,6 +20,8 @@ class Penalties:
             for layer in backprop.as_layers(self._is_link):
                 layer[:, 0] = 0
             self._may_move = np.maximum(backprop.weights != 0, 1 - self._is_link)
+            if backprop.sparse is not None:
+                backprop.sparse.alive = np.count_nonzero(backprop.sparse.weights, axis=1) > 0
 
     def add_to_gradient(self, batch_rows: int) -> None:
         if self._plan.link_penalty:

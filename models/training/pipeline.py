@@ -25,6 +25,7 @@ from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
 from bpserve.models.training.recipes import Recipe, choose_recipe
 from bpserve.models.training.reporting import build_report, size_of
+from bpserve.models.training.screening import screened
 from bpserve.models.training.splits import choose_splitter
 from bpserve.models.training.trainer import Trainer
 from bpserve.models.training.warnings import add_warnings
@@ -44,21 +45,23 @@ def train(
 
     # Read.
     runtime.report({"stage": "encoding"})
-    data = read_dataset(table, options, limits, findings)
+    data = read_dataset(table, options, limits, findings, runtime.sentence_encoder)
     if options.rules:
         check_expressible(data.schema)
-    recipe, cutoff = choose_recipe(data), Cutoff(positive_class(data))
+    cutoff = Cutoff(positive_class(data))
 
     # Split, and only then fit the encoding.
-    splitter, members = choose_splitter(data, limits), len(recipe.plans)
-    share = options.params.holdout
+    splitter = choose_splitter(data, limits)
+    data = screened(data, splitter.duplicates, limits, findings)
+    recipe = choose_recipe(data)
+    members, share = len(recipe.plans), options.params.holdout
     share = splitter.usual_share(recipe.holdout, members) if share is None else share
     folds = splitter.folds(members, share, rng)
-    encoding = FittedEncoding(data, folds, splitter.groups, recipe.bins, rng)
+    encoding = FittedEncoding(data, folds, splitter.groups, recipe.budget, rng)
 
     # Train.
     trainer = Trainer(len(data.classes), limits, runtime, rng)
-    trained = (trainer.grow if recipe.grows else trainer.fit_new)(recipe.plans, encoding.views)
+    trained = trainer.follow(recipe, encoding.views)
     classifier = Classifier(
         classes=data.classes,
         schema=data.schema,
@@ -70,7 +73,7 @@ def train(
     # Calibrate.
     classifier, metrics = calibrate(classifier, *fair_scores(trained), trained, data, splitter)
     values, sample = data.values, rng.permutation(len(data.labels))[:_SAMPLE_ROWS]
-    baseline = encoding.encoder.encode(values.take(sample)).dense.mean(axis=0)
+    baseline = encoding.encoder.dense(values.take(sample)).mean(axis=0)
 
     # Prune.
     before = None
@@ -83,7 +86,7 @@ def train(
         baseline = baseline[inputs]
     if splitter.entity is not None and trained.is_held_out:
         plan = replace(recipe.plans[0], hidden_layers=trained.networks[0].hidden_layers)
-        if figures := measure_new_entities(data, splitter, plan, recipe.bins, trainer):
+        if figures := measure_new_entities(data, splitter, plan, recipe.budget, trainer):
             metrics["new_groups"] = figures
     add_warnings(data, metrics, findings)
 
@@ -93,6 +96,7 @@ def train(
         rules = derive_rules(classifier, values, data, splitter, metrics, trainer, findings)
 
     # Report.
+    classifier = replace(classifier, network=classifier.network.compacted())
     report = build_report(classifier, data, trained, metrics, baseline, values.take(sample))
     report["warnings"] = findings.warnings
     if before is not None:

@@ -24,6 +24,8 @@ class Plan:
 
     sparse_rate: float = 0.1
     """Adagrad's rate, for the weights of sparse inputs."""
+    sparse_dropout: float = 0.0
+    """The share of a batch's sparse inputs that is left out."""
     has_direct_path: bool = False
     """Whether sparse inputs also feed the outputs."""
 

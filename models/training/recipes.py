@@ -2,16 +2,25 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from bpserve.models.encoding.encoder import Budget
 from bpserve.models.errors import InputError
 from bpserve.models.options import Params
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.plan import Plan
+from bpserve.models.training.screening import hashed_features
 
 _FEWEST_STEPS = 200  # a small table needs many epochs to get anywhere
 _FLAGGED_ROWS = 400  # held out above a flag rate's threshold, they place it to within a tenth
 _MOST_PIECES = 1_500  # wide tables get fewer for each number, to stay affordable
+_MOST_SPARSE_WEIGHTS = 16_000_000  # 32 MB in a version
+_MANY_CLASSES = 16
+_SPARSE_UNITS = 32  # a text's time and a version's size grow with them, and accuracy hardly does
+_SPARSE_RATE = 0.07  # higher learns rare words sooner, and is more overconfident
+_SPARSE_DROPOUT = 0.65  # more needs more epochs; less memorises
+_ROWS_FOR_ONE_MEMBER = 300_000  # from here on, a second one adds nothing
 _FEW_FIELDS = 10  # up to here, the pull on weak fields costs more than it gains
 # Members differ in how smooth they are and how few fields they lean on, so their errors differ.
 _PIECE_PENALTIES = (0.02, 0.1, 0.04, 0.06)
@@ -26,12 +35,22 @@ class Effort:
     epochs: float
     """For 1,500 rows; larger tables get fewer."""
     checks: int
+    sparse_members: int
+    """Where text leads, each member costs much more."""
+    sparse_epochs: float
+    """For 10,000 rows."""
 
 
 EFFORTS = {
-    "fast": Effort(members=2, widths=(64, 48), epochs=26, checks=7),
-    "auto": Effort(members=4, widths=(96, 64), epochs=40, checks=14),
-    "best": Effort(members=16, widths=(128, 128), epochs=50, checks=14),
+    "fast": Effort(
+        members=2, widths=(64, 48), epochs=26, checks=7, sparse_members=1, sparse_epochs=4
+    ),
+    "auto": Effort(
+        members=4, widths=(96, 64), epochs=40, checks=14, sparse_members=2, sparse_epochs=7
+    ),
+    "best": Effort(
+        members=16, widths=(128, 128), epochs=50, checks=14, sparse_members=6, sparse_epochs=9
+    ),
 }
 
 
@@ -39,16 +58,28 @@ EFFORTS = {
 class Recipe:
     plans: list[Plan]
     """One for each member."""
-    bins: int
+    budget: Budget
     holdout: float
     """The share that each member holds out, if the rows are independent."""
     grows: bool = False
     """Whether the hidden layer's size is still to be found."""
+    sparse_plan: Plan | None = None
+    """For bringing the sparse inputs in afterwards; None trains them with the others."""
+
+    def sparse_width(self, classes: int) -> int:
+        """How many weights a sparse input has in one member."""
+        layers, plan = self.plans[0].hidden_layers, self.sparse_plan or self.plans[0]
+        return layers[0] + classes * plan.has_direct_path if layers else classes
 
 
 def choose_recipe(data: Dataset) -> Recipe:
     params = data.options.params
     recipe = _classic(data, params) if data.options.recipe == "classic" else _modern(data, params)
+    if data.options.recipe != "classic" and hashed_features(data):
+        recipe = _with_sparse_inputs(recipe, data, params)
+    if (decision := data.options.decision) and decision.flag_rate:
+        share = min(_FLAGGED_ROWS / decision.flag_rate / len(data.labels), 1) / len(recipe.plans)
+        recipe = replace(recipe, holdout=max(recipe.holdout, min(share, 0.2)))
     given: dict[str, Any] = {
         name: value
         for name, value in vars(params).items()
@@ -56,10 +87,13 @@ def choose_recipe(data: Dataset) -> Recipe:
     }
     if params.epochs is not None:
         given = {"patience": None, "target_error": None, "tolerance": None, **given}
+    recipe = replace(recipe, plans=[replace(plan, **given) for plan in recipe.plans])
+    # Each sparse input also takes the room of three weights for its hash and its rarity.
+    each = len(recipe.plans) * recipe.sparse_width(len(data.classes)) + 3
+    hashed = sum(feature.form in ("tags", "text") for feature in data.schema.features)
+    bins = recipe.budget.bins if params.numeric_bins is None else params.numeric_bins
     return replace(
-        recipe,
-        plans=[replace(plan, **given) for plan in recipe.plans],
-        bins=recipe.bins if params.numeric_bins is None else params.numeric_bins,
+        recipe, budget=Budget(bins, max(_MOST_SPARSE_WEIGHTS // each // max(hashed, 1), 1))
     )
 
 
@@ -72,7 +106,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
     is_rich = vector_inputs * rows >= 2_000_000
     width = effort.widths[rows >= 10_000]
-    if len(data.classes) > 16 or is_rich:
+    if len(data.classes) > _MANY_CLASSES or is_rich:
         width = 2 * effort.widths[1]
     batch_size = params.batch_size or min(max(2 ** round(math.log2(3.5 * rows**0.5)), 16), 512)
     epochs = max(effort.epochs * (1500 / rows) ** 0.5, effort.epochs / 16) * (1 + is_rich)
@@ -111,9 +145,42 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     bins = min(8, _MOST_PIECES // max(data.values.numbers.shape[1], 1))
     # Small tables need a large share held out to judge by; large ones need only enough rows.
     holdout = min(max(600 / rows, 0.4), 1) / members if rows < 20_000 else 8_000 / rows / members
-    if (decision := data.options.decision) and decision.flag_rate:
-        holdout = max(holdout, min(_FLAGGED_ROWS / decision.flag_rate / rows, 1) / members)
-    return Recipe(plans, bins if bins > 1 else 0, min(max(holdout, 0.002), 0.2))
+    return Recipe(plans, Budget(bins if bins > 1 else 0, 0), min(max(holdout, 0.002), 0.2))
+
+
+def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe:
+    """Rare inputs are learnt in a few passes, and after that only memorised."""
+    rows, plan = len(data.labels), recipe.plans[0]
+    effort = EFFORTS[data.options.recipe]
+    epochs = effort.sparse_epochs * (10_000 / rows) ** (0.3 if rows < 10_000 else 0.4)
+    sparse = partial(
+        replace,
+        epochs=epochs,
+        batch_size=min(plan.batch_size, 128 if rows < 50_000 else 256),
+        sparse_rate=_SPARSE_RATE,
+        sparse_dropout=_SPARSE_DROPOUT,
+        has_direct_path=len(data.classes) <= _MANY_CLASSES,
+        dropout=0.1,
+        checks=6,
+        patience=2,
+    )
+    if data.is_led_by_columns:
+        # Trained together, the text would be memorised before the columns were understood.
+        later = sparse(
+            plan,
+            epochs=epochs * 0.4,
+            learning_rate=plan.learning_rate * 0.2,
+            sparse_rate=_SPARSE_RATE / 10,
+            input_penalty=0,
+            piece_penalty=0,
+            field_penalty=0,
+        )
+        return replace(recipe, sparse_plan=later)
+    width = _SPARSE_UNITS * (1 + (len(data.classes) > _MANY_CLASSES))
+    members = params.members or (effort.sparse_members if rows < _ROWS_FOR_ONE_MEMBER else 1)
+    plans = [sparse(one, hidden_layers=[width]) for one in recipe.plans[:members]]
+    holdout = min(max(1_000 / rows, 0.1), 8_000 / rows, 0.4) / members
+    return replace(recipe, plans=plans, holdout=min(holdout, 0.2))
 
 
 def _classic(data: Dataset, params: Params) -> Recipe:
@@ -135,4 +202,6 @@ def _classic(data: Dataset, params: Params) -> Recipe:
         tolerance=1e-6,
         patience=6,
     )
-    return Recipe([plan] * (params.members or 1), 0, 0.2, grows=params.hidden_layers is None)
+    return Recipe(
+        [plan] * (params.members or 1), Budget(0, 0), 0.2, grows=params.hidden_layers is None
+    )

@@ -41,7 +41,7 @@ def build_report(
             "hidden_layers": network.hidden_layers,
             "members": network.members,
             "links": network.links,
-            "inputs": classifier.encoder.width,
+            "inputs": classifier.encoder.width + classifier.encoder.sparse_width,
             "activation": network.activation,
         },
         "importance": _importance(classifier, baseline, sample.take(slice(_IMPORTANCE_ROWS))),

@@ -121,7 +121,11 @@ def _contiguous(
     if entity is not None and _is_sorted_by(entity[1]) and not _has_clock(data):
         orders.clear()  # that explains the runs, and the entity gets a figure of its own
     for feature, column in zip(data.schema.features, values.numbers.T, strict=False):
-        if feature.field.kind == "date" and len(np.unique(column)) >= _FEWEST_DATES:
+        if (
+            feature.field.kind == "date"
+            and not feature.terms
+            and len(np.unique(column)) >= _FEWEST_DATES
+        ):
             orders[quote(feature.field.name)] = np.argsort(column, kind="stable")
     for name, order in orders.items():
         runs = find_runs(order, labels, values)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bpserve.models.training.examples import Examples
 from bpserve.models.training.loop import Fit, Runtime, fit, held_out_scores
 from bpserve.models.training.member import Member, layer_sizes, new_backprop
 from bpserve.models.training.plan import Plan
+from bpserve.models.training.recipes import Recipe
 
 _GROWTH = (2, 4, 8, 16, 32, 64)
 
@@ -25,6 +27,21 @@ class Trainer:
     limits: Limits
     runtime: Runtime
     rng: np.random.Generator
+
+    def follow(self, recipe: Recipe, views: list[Examples]) -> Fit:
+        fit_first = self.grow if recipe.grows else self.fit_new
+        if recipe.sparse_plan is None or not views[0].sparse_width:
+            return fit_first(recipe.plans, views)
+        first = fit_first(recipe.plans, [view.without_sparse() for view in views])
+        shape = views[0].sparse_width, 1, recipe.sparse_width(self.classes)
+        self.limits.check("weights", math.prod(shape) * len(views), "weights in the network")
+        silent = np.zeros(shape, np.float32)
+        networks = [replace(network, sparse_weights=silent) for network in first.networks]
+        later = self.fit_further(recipe.sparse_plan, networks, views, "training on text and tags")
+        checks: Any = [
+            check | {"epoch": round(check["epoch"] + first.epochs, 2)} for check in later.history
+        ]
+        return replace(later, history=first.history + checks, epochs=first.epochs + later.epochs)
 
     def fit_new(self, plans: list[Plan], views: list[Examples], stage: str = "training") -> Fit:
         sizes = layer_sizes(plans[0], views[0].width + views[0].sparse_width, self.classes)
@@ -63,6 +80,7 @@ class Trainer:
             plan,
             epochs=max(kept["epoch"] / 4, min(1, plan.epochs)),
             learning_rate=plan.learning_rate / 3,
+            sparse_rate=plan.sparse_rate / 3,
             checks=1,
         )
         views = [whole] * len(result.networks)

@@ -58,7 +58,8 @@ def _warn_of_baseline(metrics: Metrics, findings: Findings) -> None:
 def _warn_of_time_order(data: Dataset, findings: Findings) -> None:
     for feature, column in zip(data.schema.features, data.values.numbers.T, strict=False):
         field = feature.field
-        if (field.kind == "date" or _TIME_NAME.search(field.name)) and _is_sorted(column):
+        is_time = field.kind == "date" or _TIME_NAME.search(field.name)
+        if is_time and feature.name == field.name and _is_sorted(column):
             findings.warn(
                 "time_order",
                 f"The rows follow {quote(field.name)} in time, and the held-out rows lie among "

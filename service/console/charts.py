@@ -66,6 +66,10 @@ def draw_network(model: Model) -> Drawing:
         by_field[owner] = np.where(
             np.abs(weights) > np.abs(by_field[owner]), weights, by_field[owner]
         )
+    if (sparse := model.network.sparse_weights) is not None:
+        for feature, inputs in model.encoder.sparse_blocks.items():
+            weights = sparse[inputs, 0, : by_field.shape[1]]
+            by_field[model.schema.owners[feature]] = np.abs(weights).max(axis=0, initial=0)
     layers[0] = by_field
     strengths = [np.abs(layer).sum(axis=1) for layer in layers] + [np.abs(layers[-1]).sum(axis=0)]
     shown = [np.sort(np.argsort(-strength)[:_MOST_NODES]) for strength in strengths]

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
-from bpserve.models.evaluation.explanations import Explanation, explain
+from bpserve.models.evaluation.explanations import Explanation, Word, explain
 from bpserve.models.limits import Limits
 from bpserve.models.rules.rule_list import RuleDocument, RuleList
 from bpserve.models.table.cells import Label
@@ -27,6 +27,7 @@ class Prediction(TypedDict, total=False):
     label: Label
     probabilities: dict[str, float]
     contributions: dict[str, float]
+    words: dict[str, list[Word]]
     score: float
     baseline_score: float
     rule: RuleDocument

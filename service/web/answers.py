@@ -62,6 +62,8 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
         for row, prediction in enumerate(predictions):
             parts = zip(explanation.fields, explanation.contributions[row].tolist(), strict=True)
             prediction["contributions"] = dict(parts)
+            if explanation.words is not None:
+                prediction["words"] = explanation.words[row]
             prediction["score"] = float(explanation.scores[row])
             prediction["baseline_score"] = float(explanation.baseline_scores[row])
     if outcome.fired is not None and model.rules is not None:
