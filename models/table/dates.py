@@ -1,7 +1,7 @@
 """Dates and timestamps as seconds since 1970, in UTC unless they carry an offset."""
 
 import math
-import re
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -9,60 +9,103 @@ from typing import Literal
 import numpy as np
 
 from bpserve.models.errors import quote
-from bpserve.models.table.cells import says_missing, tidy
+from bpserve.models.table.cells import normalised, says_missing
+from bpserve.models.table.clock import Parts, clock_seconds
+from bpserve.models.table.date_spellings import spelt_parts
 from bpserve.models.table.numbers import PLAIN_NUMBER
 
-DateOrder = Literal["day_first", "month_first"]
+DateOrder = Literal["day_first", "month_first", "year_first"]
 
 DAY = 86_400.0
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST_SPELLING = 80
 _YEARS_AHEAD = 10  # two-digit years are mostly past, but expiry dates run a little ahead
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
-_WEEKDAY = r"(?:[a-z]+, )?"
-_CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?(?: ?(?P<half>[ap])m)?"
-    r"(?: ?(?:z|utc|gmt))?(?: ?(?P<hours_east>[+-]\d\d?):?(?P<minutes_east>\d\d)?)?"
-)
-_SPELLINGS = [
-    re.compile(rf"{date}(?:(?:t|,? ){_CLOCK})?", re.ASCII)
-    for date in (
-        r"(?P<year>\d{4})(?P<mark>[/.-])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<first>\d\d?)(?P<mark>[/.-])(?P<next>\d\d?)(?P=mark)(?P<year>\d{4}|(?<=/)\d\d)",
-        rf"{_WEEKDAY}{_DAY}[ -]{_MONTH},?[ -](?P<year>\d{{4}}|\d\d)",
-        rf"{_WEEKDAY}{_MONTH} {_DAY},? (?P<year>\d{{4}})",
-    )
-]
-
-Parts = dict[str, str]
+_MOST_SECONDS = 1e11  # the year 5138; as milliseconds, March 1973
+_MONTH_END, _DAYS_SPREAD = 28, 20  # lower, more columns are settled, and years may pass for days
+_MOST_SLIPS = 0.05  # a few such as 32.01.24 are slips, and must not move every other date's year
+_PLACES: dict[DateOrder, tuple[str, str, str]] = {
+    "day_first": ("year", "next", "first"),
+    "month_first": ("year", "first", "next"),
+    "year_first": ("first", "next", "year"),
+}
+"""The parts that hold the year, the month and the day."""
 
 
 def date_parts(cell: object) -> Parts | None:
-    """The named parts of text that is spelt like a date."""
-    if isinstance(cell, str) and len(cell) <= _LONGEST_SPELLING:
-        text = tidy(cell).lower()
-        for spelling in _SPELLINGS:
-            if match := spelling.fullmatch(text):
-                return match.groupdict("")
-    return None
+    """The named parts of text that is spelt like a date, and not like a version or a code."""
+    parts = spelt_parts(cell)
+    if parts and _is_short(parts) and parts["mark"] != "/" and not parts["hour"]:
+        orders = _possible_orders(parts)
+        is_padded = len(parts["first"]) == len(parts["next"]) == 2
+        if not orders or (parts["mark"] == "." and (not is_padded or orders == ["month_first"])):
+            return None  # 1.2.10, 10.15.17, 20-45-77
+    return parts
+
+
+def _is_short(parts: Parts) -> bool:
+    """Whether it is three small numbers, with the year at either end."""
+    return "first" in parts and len(parts["year"]) == 2
+
+
+def _possible_orders(parts: Parts) -> list[DateOrder]:
+    return [
+        order
+        for order, (year, month, day) in _PLACES.items()
+        if 1 <= int(parts[month]) <= 12
+        and 1 <= int(parts[day]) <= 31
+        and len(parts[year]) >= 2 >= len(parts[day])
+    ]
+
+
+def _likely_orders(parts: Parts) -> list[DateOrder]:
+    """With slashes, the year is last unless it cannot be."""
+    orders = _possible_orders(parts)
+    if parts["mark"] == "/" and len(orders) > 1 and "year_first" in orders:
+        orders.remove("year_first")
+    return orders
 
 
 def order_shown_by(dates: Iterable[Parts]) -> DateOrder | None:
-    """The order of day and month, if some date such as 25/12/2024 can be read only one way."""
-    for parts in dates:
-        if "first" in parts and max(int(parts["first"]), int(parts["next"])) > 12:
-            return "day_first" if int(parts["first"]) > 12 else "month_first"
-    return None
+    """The order, if some date such as 25/12/2024 can be read only one way, or if the dates
+    together show which end of 24-03-15 is the day."""
+    unsettled = [parts for parts in dates if "first" in parts]
+    open_ended, shown = [], []
+    for parts in unsettled:
+        orders = _possible_orders(parts)
+        if len(orders) == 1 and not _is_short(parts):
+            return orders[0]
+        if len(orders) == 1:
+            shown += orders
+        elif orders:
+            open_ended.append((parts, orders))
+    for order, count in Counter(shown).most_common(1):
+        if order == "month_first" or count > _MOST_SLIPS * len(unsettled):
+            return order
+    first, last = (
+        _are_days([int(parts[end]) for parts, orders in open_ended if "year_first" in orders])
+        for end in ("first", "year")
+    )
+    if last and not first:
+        return "year_first"
+    is_year_last = first and not last
+    for parts, orders in open_ended:
+        if "month_first" not in orders and (is_year_last or parts["mark"] == "/"):
+            return "day_first"
+    return "day_first" if set(shown) == {"day_first"} else None
 
 
-def last_year_for(dates: Iterable[Parts]) -> int:
+def _are_days(numbers: list[int]) -> bool:
+    """Whether they range over a month, to an end that two-digit years seldom reach."""
+    most = max(numbers, default=0)
+    return most >= _MONTH_END and most - min(numbers) >= _DAYS_SPREAD
+
+
+def last_year_for(dates: Iterable[Parts], order: DateOrder | None = None) -> int:
     """The end of the hundred years in which a field's two-digit years lie: midway through the
     longest stretch that its dates leave empty."""
-    this_year = datetime.now(UTC).year
-    years = [int(year) for year in {parts["year"] for parts in dates}]
+    this_year, dates = datetime.now(UTC).year, list(dates)
+    short = "first" if (order or order_shown_by(dates)) == "year_first" else "year"
+    years = [int(year) for year in {one[short if _is_short(one) else "year"] for one in dates}]
     used = np.unique(np.mod(years or [this_year], 100))
     empty = np.diff(used, append=used[0] + 100) - 1
     widest = int(empty.argmax())
@@ -81,7 +124,8 @@ def _in_century(year: int, last_year: int) -> int:
 def to_seconds(cell: object, order: DateOrder | None = None, last_year: int = 2099) -> float:
     """A cell as a moment, NaN if missing. Raises ValueError.
 
-    A number is Unix seconds, unless it looks like 20241225.
+    A number is Unix time in the unit that its size shows, from seconds to nanoseconds, unless it
+    looks like 20241225 or 20241225101500.
     """
     if isinstance(cell, str) and cell[4:5] == "-":
         try:
@@ -91,63 +135,66 @@ def to_seconds(cell: object, order: DateOrder | None = None, last_year: int = 20
     if says_missing(cell):
         return math.nan
     try:
-        if parts := date_parts(cell):
-            return _from_parts(cell, parts, order, last_year)
-        number = float(cell) if isinstance(cell, str) and PLAIN_NUMBER.fullmatch(cell) else cell
-        if isinstance(number, int | float) and not isinstance(cell, bool) and abs(number) < 1e11:
-            if number % 1 or not 19000101 <= number <= 21001231:
-                return float(number)
-            return _since_1970(datetime.fromisoformat(str(int(number))))
         if isinstance(cell, str):
-            return _since_1970(datetime.fromisoformat(cell.strip()))
+            if PLAIN_NUMBER.fullmatch(text := normalised(cell).strip()):
+                return _from_number(float(text))
+            if parts := spelt_parts(cell):
+                return _from_parts(cell, parts, order, last_year)
+            return _since_1970(datetime.fromisoformat(text))
+        if isinstance(cell, int | float) and not isinstance(cell, bool):
+            return _from_number(float(cell))
     except _OrderError:
         raise
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     raise ValueError(f"{quote(cell)} is not a date; write it as 2024-12-25.")
 
 
 class _OrderError(ValueError):
-    """Day and month cannot be told apart, or are not in the field's order."""
+    """Day, month and year cannot be told apart, or are not in the field's order."""
 
 
 def _since_1970(moment: datetime) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
 
 
+def _from_number(number: float) -> float:
+    if number.is_integer() and any(19000101 <= number // one <= 21001231 for one in (1, 1e6)):
+        digits = str(int(number))
+        return _since_1970(datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}"))
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if abs(number) < _MOST_SECONDS * per_second:
+            return number / per_second
+    raise ValueError("too large")
+
+
 def _from_parts(cell: object, parts: Parts, order: DateOrder | None, last_year: int) -> float:
     if "first" in parts:
-        shown, day, month = order_shown_by([parts]), parts["first"], parts["next"]
-        if shown and order and shown != order:
-            raise _OrderError(f"{quote(cell)} is {shown}, but this field's dates are {order}.")
-        if not (shown or order) and int(day) != int(month):
-            raise _OrderError(
-                f"in {quote(cell)} day and month could be swapped. Write dates as 2024-12-25, "
-                'or train with "date_order": "day_first" or "month_first".'
-            )
-        if (shown or order) == "month_first":
-            day, month = month, day
+        year, month, day = (parts[name] for name in _PLACES[_order_of(cell, parts, order)])
     else:
-        day, month = parts["day"], parts["month"]
-    year = int(parts["year"])
-    midnight = datetime(
-        year if len(parts["year"]) == 4 else _in_century(year, last_year),
-        int(month) if month.isdigit() else 1 + _MONTHS.index(month),
-        int(day),
-    )
-    return _since_1970(midnight) + (_clock_seconds(parts) if parts["hour"] else 0)
+        year, month, day = parts["year"], parts["month"], parts.get("day") or "1"
+    whole_year = int(year) if len(year) == 4 else _in_century(int(year), last_year)
+    midnight = _since_1970(datetime(whole_year, int(month), int(day)))
+    return midnight + (clock_seconds(parts) if parts.get("hour") else 0)
 
 
-def _clock_seconds(parts: Parts) -> float:
-    hour, minute = int(parts["hour"]), int(parts["minute"])
-    second = float(parts["second"].replace(",", ".") or 0)
-    if parts["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "p")
-    if hour > 23 or minute > 59 or second >= 61:
-        raise ValueError
-    east = parts["hours_east"] or "0"
-    offset = math.copysign(60 * abs(int(east)) + int(parts["minutes_east"] or 0), float(east))
-    return 60 * (60 * hour + minute - offset) + second
+def _order_of(cell: object, parts: Parts, order: DateOrder | None) -> DateOrder:
+    if order is not None and order in _possible_orders(parts):
+        return order
+    if not (orders := _likely_orders(parts)):
+        raise ValueError("no such date")
+    if order and (order != "year_first" or _is_short(parts)):
+        raise _OrderError(
+            f"{quote(cell)} is {' or '.join(orders)}, but this field's dates are {order}."
+        )
+    if len({tuple(int(parts[name]) for name in _PLACES[one]) for one in orders}) > 1:
+        swapped = "day and year" if "year_first" in orders else "day and month"
+        choices = " or ".join(f'"{one}"' for one in orders)
+        raise _OrderError(
+            f"in {quote(cell)} {swapped} could be swapped. Write dates as 2024-12-25, "
+            f'or train with "date_order": {choices}.'
+        )
+    return orders[0]
 
 
 def to_iso(seconds: float) -> str:
