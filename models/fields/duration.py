@@ -1,0 +1,96 @@
+"""Lengths of time, in seconds."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from bpserve.models.errors import quote
+from bpserve.models.fields.field import Reading
+from bpserve.models.fields.ordered import OrderedField
+from bpserve.models.fields.survey import MOSTLY, Survey
+from bpserve.models.table.columns import Column, interpret
+from bpserve.models.table.durations import (
+    ShortForm,
+    duration_seconds,
+    roundest_time,
+    spelt_seconds,
+    to_clock,
+)
+from bpserve.models.table.numbers import PLAIN_NUMBER
+
+_CODE = re.compile(r"(?:\d++[A-Z])++|P\d++[DW]")  # seat 14D
+_ONE_TERM = re.compile(r"[+-]?[\d.]++ ?([^\W\d]++)")
+_SHORT = re.compile(r"[+-]?\d++:(\d\d)")
+_NAMES_HOURS = re.compile(r"(?<![a-z])(?:hours?|hrs?|hh)(?![a-z])|Hours|HOURS")
+
+
+class DurationField(OrderedField, frozen=True, kw_only=True, tag="duration"):
+    short_form: ShortForm = "minutes_seconds"
+
+    is_optional: ClassVar[bool] = True
+    example = "1:13:26"
+
+    @classmethod
+    def recognises(cls, survey: Survey) -> bool:
+        if str not in survey.types or (spelt := survey.share(_is_duration)) <= 0.5:
+            return False
+        plain = survey.share(lambda cell: PLAIN_NUMBER.fullmatch(str(cell)))
+        return spelt + plain >= MOSTLY and not _have_one_unit(survey)
+
+    @classmethod
+    def fit(cls, survey: Survey) -> Self:
+        field = cls(name=survey.name, short_form=_short_form(survey))
+        return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
+
+    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
+        if reading.already_read is not None:
+            return [reading.already_read[self.name]]
+        meaning = partial(duration_seconds, short_form=self.short_form)
+        return [interpret(self.name, column, meaning, np.nan, reading.findings)]
+
+    def details(self) -> dict[str, Any]:
+        return {"short_form": self.short_form}
+
+    def shown(self, number: float) -> str:
+        return to_clock(number)
+
+    def from_rule(self, value: Any) -> float:
+        return duration_seconds(str.strip(value))
+
+    def threshold(self, low: float, high: float) -> tuple[float, int]:
+        return roundest_time(low, high)
+
+
+def _is_duration(cell: object) -> bool:
+    return spelt_seconds(cell) is not None and not _CODE.fullmatch(str(cell).strip())
+
+
+def _have_one_unit(survey: Survey) -> bool:
+    """A column of "12 min" is numeric, so that a plain 12 is minutes too. "12m" may be metres."""
+    terms = [_ONE_TERM.fullmatch(cell.strip()) for cell, _ in survey.sample if _is_duration(cell)]
+    units = {term and term[1] for term in terms}
+    return len(units) == 1 and None not in units
+
+
+def _short_form(survey: Survey) -> ShortForm:
+    """Beside 1:13:26, 45:10 is minutes. Alone, it is hours if the name says so, or if all are
+    quarters of an hour, as on a time sheet."""
+    clocks = [cell.strip() for cell, _ in survey.sample if isinstance(cell, str) and ":" in cell]
+    ends = [int(match[1]) for match in map(_SHORT.fullmatch, clocks) if match]
+    if len(ends) < len(clocks) and ends:
+        return "minutes_seconds"
+    if _NAMES_HOURS.search(survey.name):
+        return "hours_minutes"
+    if not ends:
+        return "minutes_seconds"
+    form: ShortForm = "minutes_seconds" if any(end % 15 for end in ends) else "hours_minutes"
+    survey.findings.warn(
+        "ambiguous_duration",
+        f"In field {quote(survey.name)}, a cell such as 1:30 is read as "
+        f"{form.replace('_', ' and ')}. If that is wrong, write all three parts, as in 1:30:00.",
+    )
+    return form
