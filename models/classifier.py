@@ -33,6 +33,8 @@ class Classifier:
     def label_type(self) -> type:
         """For formats that need one type for all labels."""
         kinds = set(map(type, self.classes))
+        if kinds == {int, float}:
+            return float
         return kinds.pop() if len(kinds) == 1 else str
 
     @cached_property

@@ -8,7 +8,7 @@ from enum import Enum
 from bpserve.models.errors import quote
 
 Scalar = bool | int | float | str
-Label = bool | int | str
+Label = bool | int | float | str
 
 
 class _Absent(Enum):

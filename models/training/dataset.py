@@ -56,7 +56,7 @@ def read_dataset(
     for name, default in options.defaults.items():
         columns[name] = fill_absent(columns[name], (default,) * table.rows)
     target_column = columns.pop(options.target)
-    classes = find_classes(target_column, options, limits)
+    classes = find_classes(target_column, options, limits, findings)
     labels = read_labels(options.target, target_column, classes, findings)
     findings.raise_errors()
     labelled = _labelled_rows(labels, classes, options, findings)

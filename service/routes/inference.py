@@ -122,7 +122,7 @@ def _input(field: Field) -> Tensor:
 
 
 def _outputs(model: Model, rows: int) -> dict[str, Tensor]:
-    datatype = {bool: "BOOL", int: "INT64", str: "BYTES"}[model.label_type]
+    datatype = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[model.label_type]
     classes = len(model.classes)
     return {
         "predict": {"name": "predict", "datatype": datatype, "shape": [rows, 1]},

@@ -122,6 +122,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode()
     if not isinstance(value, str):
-        return label_text(plain(value))  # type: ignore[arg-type]
+        return label_text(plain(value))
     is_number = PLAIN_NUMBER.fullmatch(value) and value[-1].isdigit()
     return f"'{value}" if _FORMULA.match(value) and not is_number else value
