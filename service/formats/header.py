@@ -7,6 +7,7 @@ from bpserve.models.errors import Notice, quote, quote_some
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.numbers import PLAIN_NUMBER
 from bpserve.service.formats.parsed import Expected, unreadable
+from bpserve.service.formats.subheaders import describes_columns, is_import_ids
 from bpserve.service.options import Layout
 
 Row = tuple[int, list[str]]
@@ -23,6 +24,8 @@ class Header:
     first_data_row: int
     """An index into the sample."""
     notes: list[Notice]
+    extra_rows: int = 0
+    """Of questions or units, between the names and the first record."""
 
 
 def filled_length(cells: Sequence[str]) -> int:
@@ -70,17 +73,30 @@ def find_header(
 ) -> Header:
     """`sample` holds the first rows that are not empty. With a `layout`, nothing is guessed."""
     above = sum(line <= layout.header_lines for line, _ in sample) if layout else 0
+    survey = _survey_header(sample[:above] if layout else sample, expected)
     if given is not None:
+        if survey:
+            return Header(
+                given, survey[0] + 1 + survey[1], [_extra_note(sample, *survey)], survey[1]
+            )
         is_there = bool(sample) and [cell.strip() for cell in sample[0][1]] == given
         return Header(given, above if layout else int(is_there), [])
     if not sample:
         raise unreadable("The file is empty.")
     if layout and not above:
         raise unreadable("The lines that the option layout gives to the header hold none.")
-    index = above - 1 if layout else _header_index(sample, expected)
+    if survey:
+        index, extra = survey
+    elif layout:
+        index, extra = above - 1, 0
+    else:
+        index = _header_index(sample, expected)
+        # At prediction, one row's fate must not depend on the others: it gets an error instead.
+        extra = int(expected.wanted is None and _has_second_header(sample[index:]))
+    first_data_row = index + 1 + extra
     line, cells = sample[index]
     names = [cell.strip() for cell in cells[: filled_length(cells)]]
-    if layout.width > len(names) if layout else _has_row_names(len(names), sample[index + 1 :]):
+    if layout.width > len(names) if layout else _has_row_names(len(names), sample[first_data_row:]):
         names.insert(0, "")
     if names[0] == "Unnamed: 0":  # what pandas calls an index that it has read back
         names[0] = ""
@@ -93,7 +109,34 @@ def find_header(
     if index:
         message = f"The header is on line {line}; the {index} title row(s) above it were skipped."
         notes.append({"code": "title_rows", "message": message})
-    return Header(names, index + 1, notes)
+    if extra:
+        notes.append(_extra_note(sample, index, extra))
+    return Header(names, first_data_row, notes, extra)
+
+
+def _survey_header(sample: Sequence[Row], expected: Expected) -> tuple[int, int] | None:
+    """Where the names are in an export from Qualtrics, and how many header rows follow them."""
+    rows = [cells for _, cells in sample[:_MOST_TITLE_ROWS]]
+    last = next((at for at, cells in enumerate(rows) if at and is_import_ids(cells)), None)
+    if last is None:
+        return None
+    has_both = last > 1 and filled_length(rows[last - 2]) == filled_length(rows[last])
+    # The questions serve as names for a caller who uses them so.
+    extra = 2 - best_named(rows[last - 2 : last], expected)[0] if has_both else 1
+    return last - extra, extra
+
+
+def _has_second_header(sample: Sequence[Row]) -> bool:
+    names, *rows = (cells for _, cells in sample)
+    return bool(rows) and rows[0] != names and describes_columns(rows[0], rows[1:])
+
+
+def _extra_note(sample: Sequence[Row], index: int, extra: int) -> Notice:
+    return {
+        "code": "extra_header_rows",
+        "message": f"The {extra} row(s) under the header, from line {sample[index + 1][0]}, "
+        "describe the columns and are not records. They were skipped.",
+    }
 
 
 def _is_data(cells: list[str], below: Sequence[Row], expected: Expected) -> bool:
