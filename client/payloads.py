@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -41,8 +41,12 @@ def _plain(value: Any) -> Any:
     """NumPy's and pandas' values as Python's, without importing either."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, date):
+    if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return _iso_duration(value)
+    if getattr(getattr(value, "dtype", None), "kind", "") == "m":
+        return value.astype("timedelta64[us]").tolist()  # nanoseconds would become a bare number
     if isinstance(value, Decimal | UUID):
         return str(value)
     if hasattr(value, "tolist"):
@@ -50,6 +54,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+def _iso_duration(value: timedelta) -> str:
+    size = abs(value)
+    nanoseconds = 1000 * size.microseconds + getattr(size, "nanoseconds", 0)  # pandas has them
+    seconds = f"{86_400 * size.days + size.seconds}.{nanoseconds:09}".rstrip("0").rstrip(".")
+    return f"{'-' if value.days < 0 else ''}PT{seconds}S"
 
 
 def encode(document: object) -> bytes:

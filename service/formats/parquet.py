@@ -1,6 +1,7 @@
 """Reading Parquet."""
 
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -17,6 +18,8 @@ from bpserve.models.table.columns import Coded, Column, Table, cells_of
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.text import Bytes
 from bpserve.service.formats.typed import coded_text
+
+_DECIMAL_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 def read_parquet(data: Bytes, expected: Expected, limits: Limits) -> Parsed:
@@ -89,6 +92,8 @@ def _column(column: Any, is_kept: bool = False) -> Column:
         return tuple(_cells(column.combine_chunks())) if vectors is None else vectors
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return _as_written(column)
+    if pa.types.is_duration(kind):  # Arrow's own text is a bare count, with no unit
+        return _recoded(column.cast(pa.int64()), lambda count: _iso_duration(count, kind.unit))
     if pa.types.is_integer(kind):
         numbers = np.array(column.cast(pa.float64(), safe=False).to_numpy())
         if not (np.abs(numbers) >= 2**53).any():
@@ -125,7 +130,12 @@ def _binary_text(cell: bytes) -> str:
         return cell.hex()
 
 
-def _recoded(column: Any, text: Callable[[bytes], str]) -> Coded:
+def _iso_duration(count: int, unit: str) -> str:
+    seconds = Decimal(abs(count)).scaleb(-_DECIMAL_PLACES[unit]).normalize()
+    return f"{'-' if count < 0 else ''}PT{seconds:f}S"
+
+
+def _recoded(column: Any, text: Callable[[Any], str]) -> Coded:
     raw = coded_text(column).without_unused()
     return Coded([None if cell is None else text(cell) for cell in raw.values], raw.codes)
 

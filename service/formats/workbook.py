@@ -4,7 +4,6 @@ import io
 import warnings
 import zipfile
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
@@ -18,6 +17,7 @@ from bpserve.service.formats.grid import grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Header, Row, expected_in, find_header
 from bpserve.service.formats.merged import fill_header, fill_records
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
+from bpserve.service.formats.sheet_cells import as_fractions, cell_text
 from bpserve.service.formats.sheet_xml import Markup, attributes_of, awaits_calculation, read_markup
 from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions, TrainRequest
@@ -46,7 +46,9 @@ def read_workbook(data: Bytes, options: FileOptions, expected: Expected, limits:
         used = _used_columns(header.names, options, expected)
         refuse_uncalculated(markup, zeros_are_suspect, header_line, used)
         width = len(header.names)
-        body = chain(sample[header.first_data_row :], rows)
+        body: Iterator[Row] = chain(sample[header.first_data_row :], rows)
+        if plain := _columns_without_unit(header.names, expected):
+            body = ((line, as_fractions(cells, plain)) for line, cells in body)
         padded = ((line, cells + [""] * (width - len(cells))) for line, cells in body)
         grid = grid_from_rows(fill_records(padded, markup.merged, header.names, limits), width)
     except (InputError, MemoryError):
@@ -64,8 +66,8 @@ def _header(sample: list[Row], markup: Markup, options: FileOptions, expected: E
         if markup.without_result:  # the likely cause, since such cells look empty
             raise uncalculated(markup.without_result[0]) from None
         raise
-    if header.first_data_row > 1 and markup.merged:
-        fill_header(sample[: header.first_data_row], markup.merged)
+    if (end := header.first_data_row - header.extra_rows) > 1 and markup.merged:
+        fill_header(sample[:end], markup.merged)
         return find_header(sample, options.columns, expected)
     return header
 
@@ -77,6 +79,12 @@ def _used_columns(names: list[str], options: FileOptions, expected: Expected) ->
     if isinstance(options, TrainRequest):
         used -= {loose_name(name) for name, kind in options.fields.items() if kind == "ignored"}
     return [column for column, name in enumerate(names, 1) if loose_name(name) in used]
+
+
+def _columns_without_unit(names: list[str], expected: Expected) -> set[int]:
+    """A field that was trained on 0.12 refuses 12%, but a cell's format must not cause that."""
+    notations = enumerate(map(expected.notations.get, map(loose_name, names)))
+    return {index for index, notation in notations if notation and notation.unit is None}
 
 
 def _choose_sheet(sheets: list[Any], name: str | None, expected: Expected, limits: Limits) -> Any:
@@ -102,7 +110,7 @@ def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
     sheet.reset_dimensions()  # the size that a file declares is often wrong
     widest = count = 0
     for line, cells in enumerate(sheet.iter_rows(), 1):
-        texts = list(map(_text, cells))
+        texts = list(map(cell_text, cells))
         while texts and not texts[-1].strip():
             texts.pop()
         if texts:
@@ -110,14 +118,3 @@ def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
             limits.check("fields", widest, "columns")
             limits.check("cells", widest * count, "cells")
             yield line, texts
-
-
-def _text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, datetime):
-        return value.isoformat().removesuffix("T00:00:00")
-    if type(value) is int and set(cell.number_format) == {"0"}:  # a code shown as 007
-        return str(value).zfill(len(cell.number_format))
-    if isinstance(value, float) and str(value)[-4:-3] == ".":
-        return f"{value}0"  # so that 1.234 cannot be taken for a thousand and more
-    return "" if value is None else str(value)
