@@ -18,7 +18,8 @@ COPY --from=build /opt/bpserve /opt/bpserve
 ENV PATH=/opt/bpserve/bin:/usr/local/bin:/usr/bin:/bin \
     BPSERVE_HOST=0.0.0.0 \
     BPSERVE_PORT=8000 \
-    BPSERVE_DATA_DIR=/data
+    BPSERVE_DATA_DIR=/data \
+    HF_HOME=/data/huggingface
 USER 10001
 WORKDIR /data
 VOLUME /data

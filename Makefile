@@ -19,8 +19,8 @@ lint: .venv/.dev
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
-	$(COMPILE) --extra onnx --extra xlsx --group dev -o requirements/dev.txt
-	$(COMPILE) --extra onnx --extra xlsx -c requirements/dev.txt -o requirements/run.txt
+	$(COMPILE) --extra onnx --extra pretrained --extra xlsx --group dev -o requirements/dev.txt
+	$(COMPILE) --extra onnx --extra pretrained --extra xlsx -c requirements/dev.txt -o requirements/run.txt
 	$(COMPILE) --extra fast -c requirements/dev.txt | grep -i h1c > requirements/fast.txt
 
 $(BIN)/python:

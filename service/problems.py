@@ -32,6 +32,7 @@ _STATUSES = {
     "internal_error": 500,
     "missing_extra": 415,
     "database_unavailable": 503,
+    "encoder_unavailable": 503,
     "storage_full": 507,
 }
 

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     trainers: NonNegativeInt = Field(default_factory=lambda: min(max(usable_cpus() // 2, 1), 4))
     data_dir: Path = Path("bpserve-data")
     database_url: SecretStr | None = None
+    text_encoder: str = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
 
     api_key: SecretStr | None = None
     predict_key: SecretStr | None = None

@@ -1,0 +1,80 @@
+"""Finding the sentence encoder's files, in a folder or on the Hugging Face hub."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bpserve.models.errors import InputError
+from bpserve.service.extras import require
+from bpserve.service.logs import log_fault
+from bpserve.service.settings import Settings
+
+_PINNED = re.compile(r"(?P<repository>[\w.-]+(?:/[\w.-]+)?)@(?P<commit>[0-9a-f]{40})", re.ASCII)
+_TOKENIZER = "tokenizer.json"
+_MODELS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+"""The first that is there is used: int8 takes half the time and a quarter of the memory."""
+
+
+class EncoderFiles(NamedTuple):
+    name: str
+    model: Path
+    tokenizer: Path
+
+
+def unavailable(cause: str, error: Exception | None = None) -> InputError:
+    """The error itself goes only to the log: it may hold paths or a proxy's address."""
+    if error is not None:
+        log_fault("the sentence encoder is unavailable", error)
+        cause += f" ({type(error).__name__})"
+    return InputError(
+        "encoder_unavailable",
+        f"This server's sentence encoder, BPSERVE_TEXT_ENCODER, is unavailable: {cause}.",
+    )
+
+
+def find_encoder_files(settings: Settings) -> EncoderFiles:
+    name, folder = settings.text_encoder, Path(settings.text_encoder)
+    find: Callable[[str], Path | None]
+    if pinned := _PINNED.fullmatch(name):
+        find = partial(_from_hub, settings, pinned["repository"], pinned["commit"])
+    elif os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+        name, find = folder.resolve().name, partial(_from_folder, folder)
+    else:
+        raise unavailable(
+            "it is neither a folder nor a hub name that is pinned to a commit, as in "
+            "owner/model@COMMIT with the commit's 40 digits"
+        )
+    if (tokenizer := find(_TOKENIZER)) is None:
+        raise unavailable(f"{name} has no {_TOKENIZER}")
+    if (model := next(filter(None, map(find, _MODELS)), None)) is None:
+        raise unavailable(f"{name} has none of {', '.join(_MODELS)}")
+    return EncoderFiles(name, model, tokenizer)
+
+
+def _from_folder(folder: Path, file: str) -> Path | None:
+    return folder / file if os.access(folder / file, os.R_OK) else None
+
+
+def _from_hub(settings: Settings, repository: str, commit: str, file: str) -> Path | None:
+    """The cache also remembers which files a commit lacks, so the hub is asked only once."""
+    hub = require("huggingface_hub", extra="pretrained")
+    errors = require("huggingface_hub.errors", extra="pretrained")
+    require("huggingface_hub.utils", extra="pretrained").disable_progress_bars()  # logs are JSON
+    try:
+        has_own_cache = os.environ.get("HF_HOME") or os.environ.get("HF_HUB_CACHE")
+        cache = None if has_own_cache else settings.folder("huggingface") / "hub"
+        path = hub.try_to_load_from_cache(repository, file, cache_dir=cache, revision=commit)
+        if path is None:
+            path = hub.hf_hub_download(repository, file, cache_dir=cache, revision=commit)
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub's client, its HTTP library and the disk each have theirs
+        raise unavailable(
+            f"{repository}@{commit} could not be downloaded. Check the name and the server's "
+            "access to the hub, or name a folder that holds the model",
+            error,
+        ) from None
+    return Path(path) if isinstance(path, str) else None
