@@ -74,10 +74,11 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
             *(cell for cell, _ in survey.sample),
         ]
         dates = list(filter(None, map(date_parts, cells)))
+        order = survey.date_order or order_shown_by(dates)
         field = cls(
             name=survey.name,
-            date_order=survey.date_order or order_shown_by(dates),
-            last_year=last_year_for(dates),
+            date_order=order,
+            last_year=last_year_for(dates, order),
             numbering=_numbering(survey),
         )
         return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))

@@ -32,6 +32,7 @@ class FieldReport(TypedDict):
     keys: NotRequired[list[str]]
     encoder_checksum: NotRequired[str]
     also_categorical: NotRequired[bool]
+    short_form: NotRequired[str]
     date_order: NotRequired[str]
     two_digit_years: NotRequired[list[int]]
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, cast, get_args
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
 from bpserve.models.fields.date import DateField
+from bpserve.models.fields.duration import DurationField
 from bpserve.models.fields.field import Field
 from bpserve.models.fields.ignored import IgnoredField
 from bpserve.models.fields.items import ItemsField
@@ -12,6 +13,7 @@ from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.survey import Survey, UselessFieldError
 from bpserve.models.fields.tags import TagsField
 from bpserve.models.fields.text import TextField
+from bpserve.models.fields.time_of_day import TimeField
 from bpserve.models.fields.vector import VectorField
 
 AnyField = (
@@ -19,6 +21,8 @@ AnyField = (
     | TagsField
     | ItemsField
     | DateField
+    | TimeField
+    | DurationField
     | NumericField
     | TextField
     | CategoricalField

@@ -26,7 +26,7 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
-from bpserve.models.table.labels import UNLABELLED, find_classes, read_labels
+from bpserve.models.table.labels import MOST_UNLABELLED, UNLABELLED, find_classes, read_labels
 from bpserve.models.table.nesting import with_fleeting_keys_gathered
 
 
@@ -82,7 +82,7 @@ def read_dataset(
     for name, default in options.defaults.items():
         columns[name] = fill_absent(columns[name], (default,) * table.rows)
     target_column = columns.pop(options.target)
-    classes = find_classes(target_column, options, limits)
+    classes = find_classes(target_column, options, limits, findings)
     labels = read_labels(options.target, target_column, classes, findings)
     findings.raise_errors()
     labelled = _labelled_rows(labels, classes, options, findings)
@@ -197,7 +197,7 @@ def _labelled_rows(
     labelled = np.flatnonzero(labels != UNLABELLED)
     left_out = len(labels) - len(labelled)
     counted = f"{left_out} of {len(labels)} records have no {quote(options.target)}"
-    if left_out > 0.2 * len(labels) and not options.drop_unlabelled:
+    if left_out > MOST_UNLABELLED * len(labels) and not options.drop_unlabelled:
         raise InputError(
             "unlabelled_records",
             f'{counted}. Send "drop_unlabelled": true to leave them out, or "defaults" to say '

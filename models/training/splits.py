@@ -6,8 +6,8 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.errors import Findings, InputError, quote
-from bpserve.models.fields.field import Reading
-from bpserve.models.fields.kinds import KINDS
+from bpserve.models.fields.date import DateField
+from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.survey import Survey
 from bpserve.models.limits import Limits
 from bpserve.models.training.dataset import Dataset
@@ -120,13 +120,11 @@ def _contiguous(
     orders: dict[str, Ints] = {_FILE: np.arange(len(originals))}
     if entity is not None and _is_sorted_by(entity[1]) and not _has_clock(data):
         orders.clear()  # that explains the runs, and the entity gets a figure of its own
-    for feature, column in zip(data.schema.features, values.numbers.T, strict=False):
-        if (
-            feature.field.kind == "date"
-            and not feature.terms
-            and len(np.unique(column)) >= _FEWEST_DATES
-        ):
-            orders[quote(feature.field.name)] = np.argsort(column, kind="stable")
+    for field in data.schema.used_fields:
+        if isinstance(field, DateField):
+            moments = _moments(data, field)[originals]
+            if len(np.unique(moments)) >= _FEWEST_DATES:
+                orders[quote(field.name)] = np.argsort(moments, kind="stable")
     for name, order in orders.items():
         runs = find_runs(order, labels, values)
         # A class that is simply all that lies before some date is no run.
@@ -142,6 +140,15 @@ def _contiguous(
             f"Contiguous runs of rows, because {cause}.", runs.blocks, duplicates, data.labels, runs
         )
     return None
+
+
+def _moments(data: Dataset, field: DateField) -> Floats:
+    """With the time of day, where another field holds it."""
+    names = filter(None, (field.name, field.clock))
+    places = [data.schema.places_by_rule_name[name]["number"] for name in names]
+    numbers = data.values.numbers[:, places]
+    moments: Floats = numbers[:, 0] + np.nansum(numbers[:, 1:], axis=1)
+    return moments
 
 
 def _is_sorted_by(groups: Ints) -> bool:
@@ -160,23 +167,25 @@ def _kept_together(blocks: Ints, duplicates: Ints) -> Ints:
 
 
 def _times(data: Dataset, name: str, limits: Limits) -> Floats:
-    table, options = data.table, data.options
     field = data.schema.field_named(name)
-    # An ignored field may hold numbers or dates.
-    for kind in ["date"] if field and field.kind == "date" else ["numeric", "date"]:
-        findings = Findings()
-        column, conventions = table.columns[name], table.conventions
-        survey = Survey(
-            name, column, True, conventions, True, options.date_order, limits, Findings(), {}
-        )
-        reading = Reading(table.rows, conventions, findings)
-        times: Floats = np.asarray(KINDS[kind].fit(survey).read(column, reading)[0], np.float64)
-        if not findings.errors:
-            break
-    findings.raise_errors()
+    times = (
+        _moments(data, field) if isinstance(field, DateField) else _read_anew(data, name, limits)
+    )
     if len(np.unique(times[~np.isnan(times)])) < 2:
         raise InputError("invalid_option", f"split.time needs differing times in {quote(name)}.")
     return times
+
+
+def _read_anew(data: Dataset, name: str, limits: Limits) -> Floats:
+    """A field of another kind, or an ignored one, may hold numbers or dates."""
+    for kind in (NumericField, DateField):
+        findings, numbers = Findings(), dict[str, Floats]()
+        shared = data.table.conventions, True, data.options.date_order, limits, findings, numbers
+        kind.fit(Survey(name, data.table.columns[name], True, *shared))
+        if not findings.errors and not findings.warnings:
+            break
+    findings.raise_errors()
+    return numbers[name]
 
 
 def _latest(times: Floats, duplicates: Ints, share: float) -> Bools:

@@ -201,7 +201,7 @@ def _try_record(loaded: Loaded, typed: dict[str, str]) -> dict[str, Any]:
         for index, field in enumerate(loaded.model.schema.fields):
             record[field.name] = text = typed.get(f"field{index}", "")
             if field.kind == "vector" and text.strip():
-                record[field.name] = parse_json(f"[{text.strip(' []')}]".encode(), field.name)
+                record[field.name] = f"[{text.strip(' []')}]"
         outcome = predict(
             loaded, Table.from_records([record], limits), PredictRequest(explain=True), limits
         )

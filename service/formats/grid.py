@@ -66,7 +66,7 @@ def to_table(
     }
     if expected.wanted is not None:  # the others stay, by name only, for hints about misspelling
         blank = pa.chunked_array([pa.repeat("", len(grid.lines))])
-        texts = {n: t if loose_name(n) in expected.wanted else blank for n, t in texts.items()}
+        texts = {n: t if expected.wants(n) else blank for n, t in texts.items()}
     columns, conventions = typed_columns(texts, decimal, semicolons, expected)
     if expected.wanted is None:
         _refuse_totals_by_sum(columns, grid.lines)

@@ -1,7 +1,7 @@
 """What a reader is told beforehand, and what it returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import TracebackType
 
 from bpserve.models.errors import InputError, Notice
@@ -11,6 +11,7 @@ from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
+from bpserve.models.table.nesting import OTHER_KEYS, parents
 from bpserve.models.table.numbers import Notation
 
 
@@ -29,6 +30,14 @@ class Expected:
     target: str = ""
     notations: dict[str, Notation] = field(default_factory=dict)
     """How the numeric fields were written in training."""
+    gatherers: frozenset[str] = frozenset()
+    """The fields that take any column under their names."""
+
+    def wants(self, name: str) -> bool:
+        loose = loose_name(name)
+        if self.wanted is None or loose in self.wanted:
+            return True
+        return bool(self.gatherers) and not self.gatherers.isdisjoint([OTHER_KEYS, *parents(loose)])
 
     @classmethod
     def for_training(cls, options: TrainOptions) -> "Expected":
@@ -40,20 +49,24 @@ class Expected:
         )
 
     @classmethod
-    def for_schema(
-        cls, schema: Schema, target: str, kept: Sequence[str] = (), needs_target: bool = False
-    ) -> "Expected":
-        names = _loose([target, *(field.name for field in schema.used_fields)])
-        notations = {
-            loose_name(field.name): field.notation
-            for field in schema.used_fields
-            if isinstance(field, NumericField)
-        }
-        text = _loose(
-            [field.name for field in schema.used_fields if not isinstance(field, NumericField)]
+    def for_schema(cls, schema: Schema, target: str) -> "Expected":
+        """For predicting, which reads no target."""
+        numeric = [field for field in schema.used_fields if isinstance(field, NumericField)]
+        used, notations = (
+            _loose(schema.used_names),
+            {loose_name(one.name): one.notation for one in numeric},
         )
-        wanted = names if needs_target else _loose(schema.used_names)
-        return cls(names, text, wanted, _loose(kept), loose_name(target), notations)
+        gatherers = _loose([field.name for field in schema.used_fields if field.gathers])
+        names, target = used | {loose_name(target)}, loose_name(target)
+        return cls(
+            names, used.difference(notations), used, frozenset(), target, notations, gatherers
+        )
+
+    def keeping(self, names: Sequence[str]) -> "Expected":
+        return replace(self, kept=_loose(names)) if names else self
+
+    def with_target(self) -> "Expected":
+        return replace(self, wanted=self.names)
 
 
 def _loose(names: Sequence[str]) -> frozenset[str]:

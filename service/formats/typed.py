@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.arrays import Floats
-from bpserve.models.table.cells import MISSING_WORDS, loose_name
+from bpserve.models.table.cells import MISSING_WORDS, loose_name, says_missing
 from bpserve.models.table.columns import Coded, Column, Conventions, DecimalMark
 from bpserve.models.table.numbers import (
     LONGEST_EXACT,
@@ -29,6 +29,7 @@ Text = Any
 
 _SAMPLE = 400
 _MARKED_CELLS = 25  # of a column's sample: enough to show its decimal mark
+_BOOLEANS = {"true": True, "false": False, "": None}
 _MISSING = pa.array(sorted(MISSING_WORDS))
 
 
@@ -58,23 +59,26 @@ def typed_columns(
     conventions = Conventions(decimal, True, _only(in_file), semicolons)
     columns: dict[str, Column] = {}
     for name in list(texts):
-        text, numbers = texts.pop(name), None
-        if name in marks:
-            notation = expected.notations.get(loose_name(name), Notation())
-            dot, comma = notation.settle(conventions, _only(marks[name]))
-            if dot == "point" or not pc.any(pc.match_substring(text, ".")).as_py():
-                numbers = _cast(text)
-            if numbers is None and loose_name(name) == expected.target:
-                numbers = _labels(coded_text(text), dot, comma)
+        text, notation = texts.pop(name), expected.notations.get(loose_name(name), Notation())
+        dot, comma = notation.settle(conventions, _only(marks.get(name, set())))
         if not is_text(text):
             columns[name] = text.to_numpy()
-        elif numbers is not None and not _would_lose_digits(text, numbers):
+        elif name not in samples:
+            columns[name] = coded_text(text)
+        elif loose_name(name) == expected.target:
+            columns[name] = _labels(coded_text(text), dot, comma)
+        elif name in marks and (numbers := _plain_numbers(text, dot)) is not None:
             columns[name] = numbers
         else:
-            columns[name] = (
-                _with_booleans(coded_text(text)) if name in samples else coded_text(text)
-            )
+            columns[name] = _with_booleans(coded_text(text))
     return columns, conventions
+
+
+def _plain_numbers(text: Text, dot: DecimalMark | None) -> Floats | None:
+    if dot != "point" and pc.any(pc.match_substring(text, ".")).as_py():
+        return None
+    numbers = _cast(text)
+    return None if numbers is None or _would_lose_digits(text, numbers) else numbers
 
 
 def _sample(text: Text) -> list[str]:
@@ -117,14 +121,24 @@ def _cast(text: Text) -> Floats | None:
     return None
 
 
-def _labels(column: Coded, dot: DecimalMark | None, comma: DecimalMark | None) -> Floats | None:
-    """No field reads the target, so its decimal commas are read here."""
-    if any((spelt := parse_number(cell)) and spelt.unit for cell in column.values):
-        return None
+def _labels(column: Coded, dot: DecimalMark | None, comma: DecimalMark | None) -> Coded:
+    """No field reads the target, so its booleans and numbers are read here. Words such as NA stay
+    as they are, since they may be a class."""
+
+    def typed(cell: str) -> Any:
+        if cell.lower() in _BOOLEANS:
+            return _BOOLEANS[cell.lower()]
+        spelt = parse_number(cell)
+        if spelt is None or spelt.unit or PADDED.fullmatch(cell):
+            raise ValueError
+        number = to_number(cell, dot, comma)
+        return cell if abs(number) >= LONGEST_EXACT else number
+
     try:
-        return np.array([to_number(cell, dot, comma) for cell in column.values])[column.codes]
+        labels = [cell if says_missing(cell) else typed(cell) for cell in column.values]
     except ValueError:
-        return None
+        return column
+    return column if {bool, float} <= set(map(type, labels)) else Coded(labels, column.codes)
 
 
 def _would_lose_digits(text: Text, numbers: Floats) -> bool:
@@ -136,7 +150,6 @@ def _would_lose_digits(text: Text, numbers: Floats) -> bool:
 
 
 def _with_booleans(column: Coded) -> Coded:
-    meanings = {"true": True, "false": False, "": None}
-    if len(column.values) > 7 or any(cell.lower() not in meanings for cell in column.values):
+    if len(column.values) > 7 or any(cell.lower() not in _BOOLEANS for cell in column.values):
         return column
-    return Coded([meanings[cell.lower()] for cell in column.values], column.codes)
+    return Coded([_BOOLEANS[cell.lower()] for cell in column.values], column.codes)

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar, cast
 
 from threadpoolctl import threadpool_limits
@@ -17,6 +18,7 @@ from bpserve.service.formats.reading import read_training
 from bpserve.service.logs import log, log_fault
 from bpserve.service.options import DEFAULT_MODEL
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of
+from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
 from bpserve.service.store.field_order import in_order_of
@@ -74,7 +76,11 @@ class Runner:
         # Threads are spent on members, which leaves each result the same however many there are.
         with parsed, threadpool_limits(1):
             model = train(
-                parsed.table, request, limits, Runtime(self._report, threads), parsed.notes
+                parsed.table,
+                request,
+                limits,
+                Runtime(self._report, threads, partial(load_sentence_encoder, self._settings)),
+                parsed.notes,
             )
         del parsed
         if request.model != DEFAULT_MODEL:

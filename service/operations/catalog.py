@@ -5,14 +5,19 @@ import os
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 from bpserve.models.errors import InputError
 from bpserve.models.export import bundle
+from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.change_marker import ChangeMarker
+from bpserve.service.formats.parsed import Expected
 from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.registry import Registry
@@ -21,12 +26,17 @@ _POLL_SECONDS = 0.25
 _SILENCE_SECONDS = 2.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Loaded:
     name: str
     number: int
     model: Model
     size: int
+    sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
+
+    @cached_property
+    def expected(self) -> Expected:
+        return Expected.for_schema(self.model.schema, self.model.target)
 
 
 class Catalog:
@@ -87,7 +97,11 @@ class Catalog:
             packed = self._registry.bundle(name, number)
             model = bundle.loads(packed)
             loaded = self._loaded[name, number] = Loaded(
-                name, number, model, bundle.size(model, packed)
+                name,
+                number,
+                model,
+                bundle.size(model, packed),
+                partial(load_sentence_encoder, self._settings),
             )
             total = sum(entry.size for entry in list(self._loaded.values()))
             while total > self._settings.cache_bytes and len(self._loaded) > 1:

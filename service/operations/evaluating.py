@@ -31,7 +31,9 @@ def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
     model, findings = version.model, Findings()
     limits.check("answers", table.rows * len(model.classes), "probabilities; send fewer records")
     columns = model.schema.bind(table, findings, limits)
-    values = model.schema.read_bound(columns, Reading(table.rows, table.conventions, findings))
+    values = model.schema.read_bound(
+        columns, Reading(table.rows, table.conventions, findings, version.sentence_encoder)
+    )
     findings.raise_errors()
     evaluation: Evaluation = {
         "model": version.name,

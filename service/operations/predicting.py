@@ -74,7 +74,7 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
     if table.rows * answers > _INLINE_ANSWERS or work > _INLINE_MULTIPLICATIONS:
         leave_the_loop()
     findings = Findings(every_error=request.on_error == "record")
-    values = model.schema.read(table, findings, limits)
+    values = model.schema.read(table, findings, limits, version.sentence_encoder)
     if not findings.every_error:
         findings.raise_errors()
 

@@ -13,7 +13,7 @@ from bpserve.models.limits import Limits
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
 from bpserve.service.formats.jsontext import parse_json
-from bpserve.service.formats.parsed import Expected, Parsed
+from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.positional import by_position, table_of_columns
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.predicting import predict
@@ -79,8 +79,9 @@ def invocations(service: Service, environ: WSGIEnvironment) -> Reply:
     if upload.source.format == "json":
         parsed = Parsed(_table(parse_json(upload.read()), model.schema, service.limits))
     else:
-        expected = Expected.for_schema(model.schema, model.target)
-        parsed = Body(upload.source, upload.read()).table(options, lambda: expected, service.limits)
+        parsed = Body(upload.source, upload.read()).table(
+            options, lambda: version.expected, service.limits
+        )
     with parsed:
         outcome = predict(version, parsed.table, _PLAIN, service.limits)
     reply = Reply.of(msgspec.json.encode(Labels(predictions=outcome.labels())))

@@ -10,7 +10,6 @@ from bpserve.models.rules.rendering import as_sql, as_text
 from bpserve.models.rules.rule_list import RulesDocument
 from bpserve.service.extras import require
 from bpserve.service.formats.jsontext import parse_json
-from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.evaluating import Evaluation, evaluate
 from bpserve.service.operations.predicting import rules_of
@@ -108,8 +107,9 @@ def evaluate_version(name: str, version: int | str) -> Response:
     loaded = service.catalog.get(name, version)
     upload = receive_upload(request.environ, service.settings)
     body = Body(upload.source, upload.read())
-    expected = Expected.for_schema(loaded.model.schema, loaded.model.target, needs_target=True)
-    parsed = body.table(validate(FileOptions, body.options), lambda: expected, service.limits)
+    parsed = body.table(
+        validate(FileOptions, body.options), loaded.expected.with_target, service.limits
+    )
     with parsed:
         evaluation = evaluate(loaded, parsed.table, service.limits)
     evaluation["warnings"] += parsed.notes

@@ -11,7 +11,7 @@ from werkzeug.http import parse_accept_header
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import cells_of, find_column
-from bpserve.service.formats.parsed import Expected, Parsed
+from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.predicting import Predictions, predict
@@ -58,8 +58,7 @@ def _read(service: Service, environ: WSGIEnvironment) -> tuple[PredictRequest, L
             environ[_BODY] = Body(upload.source, upload.read())
         options = validate(PredictRequest, environ[_BODY].options)
         version = service.catalog.get(options.model, options.version)
-        model = version.model
-        expect = partial(Expected.for_schema, model.schema, model.target, options.keep)
+        expect = partial(version.expected.keeping, options.keep)
         environ[_PARSED] = options, version, environ[_BODY].table(options, expect, service.limits)
     return cast("tuple[PredictRequest, Loaded, Parsed]", environ[_PARSED])
 
