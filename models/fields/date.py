@@ -19,6 +19,7 @@ from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.ordered import OrderedField
 from bpserve.models.fields.profile import Profile, Shift, shares_between
 from bpserve.models.fields.survey import MOSTLY, Survey, is_identifier_name
+from bpserve.models.table.calendar import CYCLES, CycleName, cycles_in
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, interpret
 from bpserve.models.table.dates import (
@@ -34,7 +35,6 @@ from bpserve.models.table.dates import (
 Numbering = Literal["yyyymmdd", "s", "ms", "us", "ns"]
 
 _YEAR = 365.2425 * DAY
-_HARMONICS = {DAY: 3, 7 * DAY: 3, _YEAR / 12: 1, _YEAR: 2}  # more give a cycle sharper edges
 _ROUND_STEPS = (86_400, 3_600, 60, 1)
 _TICKS: dict[Numbering, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _TIME_NAME = re.compile(
@@ -52,6 +52,7 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
     """How training wrote it, if as a number."""
     has_trend: bool = True
     """Whether the network sees how late it is, besides where it lies in the calendar."""
+    cycles: list[CycleName] = []  # noqa: RUF012 (msgspec copies it)
     clock: str | None = None
     """The field that holds its time of day."""
     since: dict[str, str | None] = {}  # noqa: RUF012 (msgspec copies it)
@@ -81,7 +82,8 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
             last_year=last_year_for(dates, order),
             numbering=_numbering(survey),
         )
-        return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
+        moments = field.read_for_training(survey)
+        return replace(field, has_missing=bool(np.isnan(moments).any()), cycles=cycles_in(moments))
 
     def related(self, others: Sequence[Field], numbers: dict[str, Any]) -> Self:
         dates = [
@@ -107,7 +109,13 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
             )
             terms = tuple((source, sign / DAY) for source, sign in signs.items())
             gaps.append(Feature(self, "number", name=f"days({self.name} - {name})", terms=terms))
-        return super().features() + gaps
+        places = [
+            Feature(
+                self, "number", name=f"{cycle}({self.name})", terms=((self.name, 1),), cycle=cycle
+            )
+            for cycle in self.cycles
+        ]
+        return super().features() + gaps + places
 
     @cached_property
     def _seconds(self) -> Any:
@@ -125,20 +133,16 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
         return [interpret(self.name, column, self._seconds, np.nan, reading.findings)]
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
-        """The calendar's cycles that these moments go round, not in lock step, and the trend up to
-        the last of them."""
         moments = column[~np.isnan(column)]
+        if feature.cycle is not None:  # with a wave, in which the cycle's two ends meet
+            encoding = fit_number_encoding(column, False, budget.bins)
+            return with_changes(encoding, periods=[CYCLES[feature.cycle].period])
         if feature.terms or not len(moments):
             return fit_number_encoding(column, len(moments) < len(column), budget.bins)
-        periods = [
-            period / harmonic
-            for period, harmonics in _HARMONICS.items()
-            if np.ptp(moments) >= 0.9 * period and np.ptp(moments % period) > 0
-            for harmonic in range(1, harmonics + 1)
-        ]
+        # The trend stops at the last training date: nothing says how it goes on.
         encoding = fit_number_encoding(column, self.has_missing, budget.bins * self.has_trend)
         low, high = (moments.min(), moments.max()) if self.has_trend else (encoding.centre,) * 2
-        return with_changes(encoding, periods=periods, bounds=(float(low), float(high)))
+        return with_changes(encoding, bounds=(float(low), float(high)))
 
     def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
         """Dates that have moved on are no drift, so then only their missing rate is compared."""

@@ -15,6 +15,7 @@ from bpserve.models.fields.profile import Profile, Shift
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import Survey
 from bpserve.models.fields.values import MISSING, Form
+from bpserve.models.table.calendar import CycleName
 from bpserve.models.table.cells import Scalar
 from bpserve.models.table.columns import Column, Conventions
 
@@ -169,6 +170,8 @@ class Feature:
     """What rules call it; None if they cannot test it."""
     terms: tuple[tuple[str, float], ...] = ()
     """For a number that is not read but computed: the fields to add up, each with a factor."""
+    cycle: CycleName | None = None
+    """Makes it that sum's place in a cycle of the calendar."""
 
     def is_missing(self, column: Any) -> Bools:
         if column.dtype == object:

@@ -16,6 +16,7 @@ from bpserve.models.fields.kinds import AnyField
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.values import FORMS, Values
 from bpserve.models.limits import Limits
+from bpserve.models.table.calendar import CYCLES
 from bpserve.models.table.cells import ABSENT, loose_name
 from bpserve.models.table.columns import (
     Column,
@@ -171,7 +172,9 @@ class Schema:
                 for place, part in zip(features, read, strict=True):
                     parts[place] = part
         for place, terms in self._computed:
-            parts[place] = sum(factor * np.asarray(parts[source]) for source, factor in terms)
+            total: Any = sum(factor * np.asarray(parts[source]) for source, factor in terms)
+            cycle = self.features[place].cycle
+            parts[place] = total if cycle is None else CYCLES[cycle].place(total)
         return self.values_of(parts, reading.rows, block)
 
     def values_of(self, parts: list[Any], rows: int, block: Floats | None = None) -> Values:

@@ -154,11 +154,11 @@ class TokenAxis(Axis):
         return [("contains", self.token)]
 
 
-def fit_axes(schema: Schema, values: Values, answers: Ints) -> list[Axis]:
+def fit_axes(schema: Schema, values: Values, answers: Ints, is_portable: bool) -> list[Axis]:
     """`answers` are the network's for these rows, and choose the words."""
     axes: list[Axis] = []
     for place, (feature, column) in enumerate(zip(schema.features, values.columns(), strict=True)):
-        if feature.name is None:
+        if feature.name is None or (is_portable and feature.terms):
             continue
         has_missing = bool(feature.is_missing(column).any())
         if feature.form == "number":

@@ -6,7 +6,7 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.errors import Findings, InputError, quote, quote_some
+from bpserve.models.errors import Findings, InputError, quote
 from bpserve.models.evaluation.metrics import Metrics, figure
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
@@ -57,7 +57,14 @@ def derive_rules(
 
     def fitted(number: int, used: Ints) -> RuleList:
         return extract(
-            classifier, values.take(used), negligible, most_rules, trainer, number / fits, 1 / fits
+            classifier,
+            values.take(used),
+            negligible,
+            most_rules,
+            data.options.portable,
+            trainer,
+            number / fits,
+            1 / fits,
         )
 
     lists = [fitted(number, fold.training) for number, fold in enumerate(folds)]
@@ -73,12 +80,9 @@ def derive_rules(
     agreed = said == answers
     by_class = [agreed[answers == answer].mean() for answer in np.unique(answers)]
     if agreed.mean() < _TRUSTWORTHY:
-        dates = [field.name for field in schema.used_fields if field.kind == "date"]
-        calendar = f" They cannot express weekdays or seasons in {quote_some(dates)}."
         findings.warn(
             "low_fidelity",
-            f"The rules agree with the network on only {agreed.mean():.0%} of new rows."
-            + (calendar if dates else ""),
+            f"The rules agree with the network on only {agreed.mean():.0%} of new rows.",
         )
     return replace(
         _with_counts(final, final.first_match(schema, values), data),

@@ -28,6 +28,7 @@ def extract(
     real: Values,
     negligible: float,
     most_rules: int,
+    is_portable: bool,
     trainer: Trainer,
     start: float,
     span: float,
@@ -35,7 +36,7 @@ def extract(
     """Progress is reported as going from `start` to `start + span`."""
     asked = questions(real, trainer.rng)
     real_answers = classifier.decide(classifier.probabilities(real))
-    space = Space.of(fit_axes(classifier.schema, real, real_answers), asked.values)
+    space = Space.of(fit_axes(classifier.schema, real, real_answers, is_portable), asked.values)
     answers = classifier.decide(classifier.probabilities(asked.values))
     states = hidden_states(classifier, asked.values)
     task = Task(space, answers, states, asked.weights, negligible, most_rules)

@@ -44,6 +44,10 @@ class Examples:
         self.owners: Ints = np.arange(self.width)
         """The field of each dense input."""
         self.sparse_owners = NO_ROWS
+        self.first_ngram = 0
+        """Sparse inputs before it are tags."""
+        self.features = self.owners
+        """The feature of each dense input."""
         self.first_piece = self.width
         self.withheld = NO_ROWS
         """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
@@ -105,8 +109,9 @@ class EncodedExamples(Examples):
         shape = (len(labels) * self._cached, 1 + encoder.width)
         super().__init__(np.empty(shape, np.float32), labels, class_weights)
         self._encoder, self._values = encoder, values
-        self.owners = feature_owners[encoder.owners]
+        self.owners, self.features = feature_owners[encoder.owners], encoder.owners
         self.sparse_owners = feature_owners[encoder.sparse_owners]
+        self.first_ngram = sum(encoding.sparse_width for encoding in encoder.tags)
         self.first_piece = encoder.blocks["pieces"].start
         self.sparse_width, self._sparse = encoder.sparse_width, None
         size = sum(sum(map(len, column)) for column in values.arrays if column.dtype == object)

@@ -141,10 +141,13 @@ class Member:
         if sparse is None or self.backprop.sparse is None:
             return None
         is_kept = np.frombuffer(self.rng.bytes(sparse.nnz), np.uint8) >= int(256 * dropped)
+        is_tag = sparse.indices < self.examples.first_ngram  # unlike n-grams, no other stands in
+        is_kept |= is_tag
         if self.backprop.sparse.alive is not None:
             is_kept &= self.backprop.sparse.alive.take(sparse.indices)
         kept = is_kept.nonzero()[0]
-        values, starts = sparse.data.take(kept) / (1 - dropped), kept.searchsorted(sparse.indptr)
+        values, starts = sparse.data.take(kept), kept.searchsorted(sparse.indptr)
+        np.divide(values, 1 - dropped, out=values, where=~is_tag.take(kept))
         return type(sparse)(
             (values, sparse.indices.take(kept), starts.astype(np.int32)), sparse.shape
         )

@@ -12,7 +12,7 @@ from bpserve.models.training.plan import Plan
 class Penalties:
     def __init__(self, plan: Plan, backprop: Backprop, examples: Examples, rows: int) -> None:
         self._plan, self._backprop, self._rows = plan, backprop, rows
-        self._owners = examples.owners
+        self._owners = examples.features
         self._pulls = np.full(examples.width, plan.input_penalty)
         self._pulls[examples.first_piece :] = plan.piece_penalty
         if plan.link_penalty:

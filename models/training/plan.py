@@ -25,7 +25,7 @@ class Plan:
     sparse_rate: float = 0.1
     """Adagrad's rate, for the weights of sparse inputs."""
     sparse_dropout: float = 0.0
-    """The share of a batch's sparse inputs that is left out."""
+    """The share of a batch's n-grams that is left out."""
     has_direct_path: bool = False
     """Whether sparse inputs also feed the outputs."""
 
@@ -36,7 +36,7 @@ class Plan:
     piece_penalty: float = 0.0
     """The same for piecewise-linear inputs: the higher, the smoother the member."""
     field_penalty: float = 0.0
-    """A decay that falls hardest on the fields that the member uses least."""
+    """A decay that falls hardest on the features that the member uses least."""
     link_penalty: float = 0.0
     """Added to the summed loss for each unit of absolute weight. Links at zero then stay there."""
 

@@ -132,7 +132,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
         plan = replace(plan, learning_rate=plan.learning_rate / 3, dropout=0.15, weight_decay=0.2)
     plans = [plan] * members
     if optimiser == "muon" and not is_rich:
-        crowding = min(max(len(schema.used_fields) - _FEW_FIELDS, 0) / 22, 2.25)
+        crowding = min(max(len(schema.features) - _FEW_FIELDS, 0) / 22, 2.25)
         plans = [
             replace(
                 plan,

@@ -19,6 +19,7 @@ BAR = 4.0
 LEAST_GAIN = 0.005
 """Of the remaining variance; less is not worth an input."""
 
+_CYCLE_BAR = 2.0
 _MOST_INPUTS = 400  # the time grows with their square
 _MOST_TARGETS = 12  # more classes are projected down
 _INTERACTING_INPUTS = 30
@@ -42,13 +43,16 @@ class Regression:
     def __init__(
         self, data: Dataset, hashed: list[int], rows: Ints, rng: np.random.Generator
     ) -> None:
-        """On everything but the dates' trends and the fields that own the `hashed` features."""
+        """On everything but the dates' trends and cycles, and the texts."""
         self._schema, self._rng, self._values = data.schema, rng, data.values.take(rows)
         self._columns, self._targets = self._values.columns(), targets_of(data.labels[rows])
         self._basis: Floats = np.full((len(rows), 1), len(rows) ** -0.5, np.float32)
         owners = data.schema.owners
         texts = [at for at in hashed if data.schema.features[at].form == "text"]
-        self._inputs = self._dense(np.flatnonzero(~np.isin(owners, owners[texts])))
+        is_settled = ~np.isin(owners, owners[texts]) & [
+            not one.cycle for one in data.schema.features
+        ]
+        self._inputs = self._dense(np.flatnonzero(is_settled))
         self._extend(self._inputs)
 
     def _dense(self, features: Ints) -> Floats:
@@ -94,32 +98,54 @@ class Regression:
         """The share of the classes' variance."""
         return 1 - self._unexplained()
 
-    def without_idle_trends(self) -> dict[str, Field]:
-        """The date fields whose trend says nothing, without it. One trend and the gaps usually
-        tell the other trends, so they are let in one at a time."""
+    def without_idle_parts(self, keeps_cycles: bool) -> dict[str, Field]:
+        """The date fields, without the cycles and the trends that say nothing."""
+        features = self._schema.features
+        cycles = [at for at, feature in enumerate(features) if feature.cycle]
         pairs = zip(self._schema.used_fields, self._schema.places, strict=True)
-        dates = [(field, places[0]) for field, places in pairs if isinstance(field, DateField)]
-        while dates:
-            trends = [self._trend(self._columns[feature]) for _, feature in dates]
-            evidence = [max(map(self._evidence, blocks)) for blocks in trends]
-            if max(evidence) < BAR:
-                break
-            best = evidence.index(max(evidence))
-            self._extend(np.hstack(trends[best]))
-            del dates[best]
-        return {field.name: structs.replace(field, has_trend=False) for field, _ in dates}
+        dates = {places[0]: field for field, places in pairs if isinstance(field, DateField)}
+        # An idle cycle costs only noise. A trend must stop somewhere, and so can mislead.
+        telling = self._let_in(cycles, _CYCLE_BAR, least_gain=0)
+        kept = [features[at] for at in (cycles if keeps_cycles else sorted(telling))]
+        trends = self._let_in(list(dates), BAR, LEAST_GAIN)
+        return {
+            field.name: structs.replace(
+                field,
+                has_trend=at in trends,
+                cycles=[one.cycle for one in kept if one.field is field],
+            )
+            for at, field in dates.items()
+        }
 
-    def _trend(self, moments: Floats) -> tuple[Floats, Floats]:
-        """Its piecewise-linear inputs, and its products with the most telling other inputs."""
-        encoder = Encoder([fit_number_encoding(moments, False, _BUDGET.bins)], [], [])
-        inputs = encoder.dense(Values(moments[:, None], np.zeros((len(moments), 0), np.int32), []))
+    def _let_in(self, features: list[int], bar: float, least_gain: float) -> list[int]:
+        """One at a time, the most telling first, since one date and the gaps tell the others."""
+        candidates, admitted = {at: self._inputs_of(self._columns[at]) for at in features}, []
+        while candidates:
+            evidence = {
+                at: max(self._evidence(block, least_gain) for block in blocks)
+                for at, blocks in candidates.items()
+            }
+            best = max(evidence, key=evidence.__getitem__)
+            if evidence[best] < bar:
+                break
+            self._extend(np.hstack(candidates[best]))
+            admitted.append(best)
+            candidates = {
+                at: one for at, one in candidates.items() if at != best and evidence[at] >= bar
+            }
+        return admitted
+
+    def _inputs_of(self, numbers: Floats) -> tuple[Floats, Floats]:
+        """A number's piecewise-linear inputs, and its products with the most telling others."""
+        encoder = Encoder([fit_number_encoding(numbers, False, _BUDGET.bins)], [], [])
+        inputs = encoder.dense(Values(numbers[:, None], np.zeros((len(numbers), 0), np.int32), []))
         return inputs, self._left_over(inputs[:, :1]) * self._inputs[:, :_INTERACTING_INPUTS]
 
-    def _evidence(self, columns: Floats) -> float:
+    def _evidence(self, columns: Floats, least_gain: float = LEAST_GAIN) -> float:
         """That these columns explain something more, in standard errors."""
         left, block = self._left_over(self._targets), self._new_directions(columns)
         scores = np.square(block.T @ left)
-        if not scores.sum() > LEAST_GAIN * np.square(left).sum() > 1e-4:
+        if scores.sum() <= least_gain * np.square(left).sum() + 1e-3:
             return 0.0
         # Each row's own residual sets its variance, since rows that are sure have little.
         variances = np.square(block).T @ np.square(left) + 1e-9

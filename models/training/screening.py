@@ -27,6 +27,9 @@ from bpserve.models.training.regression import BAR, LEAST_GAIN, Regression, targ
 _FEWEST_ROWS = 100  # under this the tests see nothing, so every field keeps what it has
 _MOST_ROWS = 4_000
 _MOST_CODE_ROWS = 30_000  # a code's evidence is its repeats, which a small sample would lose
+_ROWS_FOR_EVERY_CYCLE = (
+    30_000  # so many shrug off an idle one, and learn one too faint for the test
+)
 _FEWEST_CODES = 12  # fewer values each get a piecewise-linear input anyway
 
 
@@ -36,7 +39,7 @@ def screened(data: Dataset, duplicates: Ints, limits: Limits, findings: Findings
     if len(rows) < _FEWEST_ROWS:
         return data
     changed: dict[str, Field] = {}
-    new_columns: dict[str, Any] = {}
+    new_codes: dict[str, Any] = {}
     for field, columns in zip(
         data.schema.used_fields, data.schema.by_field(data.values.columns()), strict=True
     ):
@@ -46,7 +49,7 @@ def screened(data: Dataset, duplicates: Ints, limits: Limits, findings: Findings
             and is_inferred
             and _are_codes(columns[0], data.labels, rows)
         ):
-            changed[field.name], new_columns[field.name] = _with_codes(
+            changed[field.name], new_codes[field.name] = _with_codes(
                 field, columns[0], data, limits
             )
     is_led_by_columns = False
@@ -58,13 +61,13 @@ def screened(data: Dataset, duplicates: Ints, limits: Limits, findings: Findings
         isinstance(field, DateField) for field in data.schema.used_fields
     ):
         regression = Regression(data, hashed, rows[:_MOST_ROWS], rng)
-        changed |= regression.without_idle_trends()
+        changed |= regression.without_idle_parts(keeps_cycles=len(rows) >= _ROWS_FOR_EVERY_CYCLE)
         gains = {feature: regression.gain_from(feature) for feature in hashed}
         is_led_by_columns = has_columns and regression.explained() > sum(gains.values())
         if has_columns or any(gains.values()):
             changed |= _without_silent_text(data, gains, findings)
     data = replace(data, is_led_by_columns=is_led_by_columns)
-    return _rebuilt(data, changed, new_columns) if changed else data
+    return _rebuilt(data, changed, new_codes) if changed else data
 
 
 def hashed_features(data: Dataset) -> list[int]:
@@ -133,15 +136,11 @@ def _with_codes(
     return structs.replace(field, codes=codes), codes.read_quietly(numbers, len(numbers))
 
 
-def _rebuilt(data: Dataset, changed: dict[str, Field], new_columns: dict[str, Any]) -> Dataset:
-    old, columns = data.schema, data.values.columns()
-    fields: Any = [changed.get(field.name, field) for field in old.fields]
-    schema, by_name = (
-        replace(old, fields=fields),
-        dict(zip(old.used_names, old.by_field(columns), strict=True)),
-    )
-    parts: list[Any] = [None] * len(schema.features)
-    for name, places in zip(schema.used_names, schema.places, strict=True):
-        for place, column in zip(places, [*by_name[name], new_columns.get(name)], strict=False):
-            parts[place] = column
+def _rebuilt(data: Dataset, changed: dict[str, Field], new_codes: dict[str, Any]) -> Dataset:
+    fields: Any = [changed.get(field.name, field) for field in data.schema.fields]
+    schema = replace(data.schema, fields=fields)
+    pairs = zip(data.schema.features, data.values.columns(), strict=True)
+    columns = {(one.field.name, one.form, one.name): column for one, column in pairs}
+    columns |= {(name, "code", name): codes for name, codes in new_codes.items()}
+    parts = [columns[one.field.name, one.form, one.name] for one in schema.features]
     return replace(data, schema=schema, values=schema.values_of(parts, len(data.labels)))

@@ -63,9 +63,10 @@ class Body:
     ) -> Parsed:
         records, data, self._records, self._data = self._records, self._data, None, b""
         if records is not None:
-            table = records if isinstance(records, Table) else Table.from_records(records, limits)
-            limits.check("fields", len(table.columns), "fields")
-            return Parsed(table)
+            if not isinstance(records, Table):
+                return Parsed(Table.from_records(records, limits))
+            limits.check("fields", len(records.columns), "fields")
+            return Parsed(records)
         if self._format == "jsonl":
             return read_json_lines(to_utf8(data, options.charset), limits)
         # Imported on first use: a worker that only sees JSON saves their time and memory.

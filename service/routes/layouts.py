@@ -35,6 +35,6 @@ def find_layout() -> Response:
         from bpserve.service.formats.delimited import read_layout
 
         model = service.catalog.get(options.model, options.version).model
-        expected = Expected.for_schema(model.schema, model.target, options.keep)
+        expected = Expected.for_schema(model.schema, model.target).keeping(options.keep)
         layout = read_layout(to_utf8(upload.read(), options.charset), options, expected)
     return json_reply(FileStart(format=upload.source.format, layout=layout))
