@@ -18,6 +18,7 @@ import psutil
 import requests
 
 from bpserve.models.errors import Findings
+from bpserve.models.evaluation.drift import drift
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
@@ -86,6 +87,12 @@ def labels(model, records):
 
 def accuracy(model, records):
     return np.mean(np.equal(labels(model, records), [record["label"] for record in records]))
+
+
+def drifted(model, records):
+    cells = model.schema.bind(table(records), Findings(), Limits())
+    report = drift(model.schema, model.profiles, read(model, records), cells)
+    return [entry["field"] for entry in report if entry["drifted"]]
 
 
 def codes(document):

@@ -40,6 +40,9 @@ def cut(network: Network, links: int, spread: Floats) -> Network:
         UNITS[network.activation].apply(constants)
         biases[index + 1] += (constants * ~is_fed) @ weights[index + 1]
         kept = is_fed & weights[index + 1].any(axis=1)
+        if not kept.any():  # text may reach the outputs without a unit, but a layer needs a shape
+            kept[0], weights[index][:], weights[index + 1][:] = True, 0, 0
+            sparse[:, : len(kept) * (not index)] = 0
         weights[index], biases[index] = weights[index][:, kept], biases[index][:, kept]
         weights[index + 1] = weights[index + 1][kept]
         if not index:

@@ -36,7 +36,7 @@ def is_missing(cell: object) -> bool:
     """Whether a cell is missing in a field of any kind."""
     if isinstance(cell, str):
         return not cell.strip()
-    return cell is None or cell is ABSENT or cell != cell
+    return cell is None or cell is ABSENT or cell != cell or cell == {}
 
 
 def says_missing(cell: object) -> bool:

@@ -57,10 +57,7 @@ def read_dataset(
         raise InputError("no_records", "There are no records to train on.")
     table.reject_strays(findings)
     findings.raise_errors()
-    whole = {
-        loose_name(name) for name, kind in options.fields.items() if kind in ("tags", "ignored")
-    }
-    table = table.flattened(limits, whole)
+    table = table.flattened(limits, set(map(loose_name, options.fields)))
     if table.ragged and not options.portable:
         split = options.split or Split()
         named = [

@@ -46,13 +46,13 @@ def train(
     # Read.
     runtime.report({"stage": "encoding"})
     data = read_dataset(table, options, limits, findings, runtime.sentence_encoder)
+    data = screened(data, limits, findings)
     if options.rules:
         check_expressible(data.schema)
     cutoff = Cutoff(positive_class(data))
 
     # Split, and only then fit the encoding.
     splitter = choose_splitter(data, limits)
-    data = screened(data, splitter.duplicates, limits, findings)
     recipe = choose_recipe(data)
     members, share = len(recipe.plans), options.params.holdout
     share = splitter.usual_share(recipe.holdout, members) if share is None else share

@@ -22,6 +22,7 @@ from bpserve.models.fields.survey import Survey
 from bpserve.models.fields.text import TextField
 from bpserve.models.limits import Limits
 from bpserve.models.training.dataset import Dataset
+from bpserve.models.training.groups import copies
 from bpserve.models.training.regression import BAR, LEAST_GAIN, Regression, targets_of
 
 _FEWEST_ROWS = 100  # under this the tests see nothing, so every field keeps what it has
@@ -33,9 +34,11 @@ _ROWS_FOR_EVERY_CYCLE = (
 _FEWEST_CODES = 12  # fewer values each get a piecewise-linear input anyway
 
 
-def screened(data: Dataset, duplicates: Ints, limits: Limits, findings: Findings) -> Dataset:
+def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
     rng = np.random.default_rng(0)
-    rows = rng.permutation(np.unique(duplicates, return_index=True)[1])
+    rows = rng.permutation(len(data.labels))[:_MOST_CODE_ROWS]
+    duplicates = copies(data.values.take(rows), data.labels[rows])
+    rows = rows[np.sort(np.unique(duplicates, return_index=True)[1])]
     if len(rows) < _FEWEST_ROWS:
         return data
     changed: dict[str, Field] = {}
@@ -61,7 +64,9 @@ def screened(data: Dataset, duplicates: Ints, limits: Limits, findings: Findings
         isinstance(field, DateField) for field in data.schema.used_fields
     ):
         regression = Regression(data, hashed, rows[:_MOST_ROWS], rng)
-        changed |= regression.without_idle_parts(keeps_cycles=len(rows) >= _ROWS_FOR_EVERY_CYCLE)
+        changed |= regression.without_idle_parts(
+            keeps_cycles=len(data.labels) >= _ROWS_FOR_EVERY_CYCLE
+        )
         gains = {feature: regression.gain_from(feature) for feature in hashed}
         is_led_by_columns = has_columns and regression.explained() > sum(gains.values())
         if has_columns or any(gains.values()):
@@ -101,7 +106,7 @@ def _are_codes(numbers: Floats, labels: Ints, rows: Ints) -> bool:
     """Whether a row's class is told better by rows of its very value than by nearby values."""
     if (numbers[rows[:50]] % 1 > 0).any():
         return False
-    rows = rows[:_MOST_CODE_ROWS][~np.isnan(numbers[rows[:_MOST_CODE_ROWS]])]
+    rows = rows[~np.isnan(numbers[rows])]
     values, places, counts = np.unique(numbers[rows], return_inverse=True, return_counts=True)
     if (
         not _FEWEST_CODES <= len(values) <= len(rows) / 1.5

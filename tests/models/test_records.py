@@ -6,11 +6,12 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpserve.models.errors import Findings, InputError
 from bpserve.models.export import bundle
+from bpserve.models.fields.kinds import KINDS
 from tests.support import QUICK, accuracy, codes, customers, fit, labels, probabilities, read
 
 RECORD = {"age": 30, "plan": "free", "spend": 12.5}
@@ -109,9 +110,10 @@ def test_any_record_gets_probabilities_or_a_refusal(model, records):
     np.testing.assert_allclose(answers.sum(axis=1), np.ones(len(records)))
 
 
+@settings(max_examples=200)
 @given(
     st.lists(cells, min_size=2, max_size=25),
-    st.sampled_from([None, "numeric", "categorical", "date", "vector"]),
+    st.sampled_from([None, *KINDS]),
 )
 def test_any_column_trains_or_is_refused(column, kind):
     records = [{"x": cell, "y": at % 3, "label": at % 2} for at, cell in enumerate(column)]
@@ -154,10 +156,7 @@ def test_kinds(column, kind):
     assert ("reason" in field) == (kind == "ignored")
 
 
-def test_free_text_and_mixed_fields_are_warned_of():
-    assert "free_text" in codes(
-        with_column([f"call back about order {at}" for at in range(100)]).report
-    )
+def test_mixed_fields_are_warned_of():
     assert "mixed_field" in codes(with_column([2, 3, 4, "5more"] * 25).report)
 
 

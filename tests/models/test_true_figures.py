@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
+from bpserve.models.encoding.encoder import Budget
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
@@ -175,7 +176,9 @@ def test_no_held_out_label_shapes_a_members_inputs():
     folds = splitter.folds(3, 0.3, rng)
 
     def seen_by_the_first():
-        fitted = FittedEncoding(data, folds, splitter.groups, 8, np.random.default_rng(0))
+        fitted = FittedEncoding(
+            data, folds, splitter.groups, Budget(8, 0), np.random.default_rng(0)
+        )
         view = fitted.views[0]
         return np.delete(view.inputs(np.arange(900)).dense, view.withheld, axis=1)
 
