@@ -30,6 +30,7 @@ CONFIRMATION = {
     "card_transactions": ["merchant"],
 }
 SETS = TUNING | CONFIRMATION
+SHORT_ENGLISH = ["banking77", "sst2", "clinc150", "sms_spam"]
 BESIDE_COLUMNS = ["product_titles", "clothing_reviews", "card_transactions"]
 
 
@@ -82,7 +83,7 @@ def main() -> None:
             for peer, train in text_peers.PEERS.items():
                 if peer != "CatBoost" or (arguments.catboost and name in BESIDE_COLUMNS):
                     row[peer] = measure(train, bodies, bodies, SETS[name])
-            if arguments.pretrained:
+            if arguments.pretrained and name in SHORT_ENGLISH:
                 row["pretrained"] = measure(ours, bodies, url, split(name, pretrained=True))
     contestants = list(dict.fromkeys(one for row in results.values() for one in row))
     report.table(
@@ -104,7 +105,7 @@ def main() -> None:
             pairs = [("bpserve", "SVM", 0), ("bpserve", "fastText", 0), ("bpserve", "SVM", 1)]
             pairs += [("pretrained", "SVM", 0)] * arguments.pretrained
             means = [
-                report.geometric_mean([row[one][at] / row[other][at] for row in rows])
+                report.geometric_mean([row[one][at] / row[other][at] for row in rows if one in row])
                 for one, other, at in pairs
             ]
             ratios.append([title, *(f"{mean:.2f}" for mean in means)])

@@ -30,13 +30,15 @@ def frames(split, texts: list[str]) -> tuple[pd.DataFrame, pd.Series, pd.DataFra
     return train, labels, test[train.columns]
 
 
+def tf_idf(texts: pd.Series):
+    shortest = 1 if _UNSPACED.search("".join(texts[:100])[:2000]) else 2
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(shortest, 5), sublinear_tf=True)
+    return make_union(words, letters)
+
+
 def svm_pipeline(train: pd.DataFrame, texts: list[str]):
-    parts = []
-    for name in texts:
-        shortest = 1 if _UNSPACED.search("".join(train[name][:100])[:2000]) else 2
-        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-        letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(shortest, 5), sublinear_tf=True)
-        parts.append((make_union(words, letters), name))
+    parts = [(tf_idf(train[name]), name) for name in texts]
     numbers = list(train.select_dtypes("number"))
     categories = [name for name in train if name not in numbers + texts]
     parts.append((make_pipeline(SimpleImputer(), QuantileTransformer()), numbers))

@@ -46,6 +46,9 @@ def count_request(route: str, method: str, status: int, seconds: float) -> None:
 
 
 def count_predictions(model: str, class_names: Sequence[str], classes: Ints) -> None:
+    if len(classes) == 1:
+        _prediction_counter(model, class_names[classes[0]]).inc()
+        return
     for name, count in zip(class_names, np.bincount(classes).tolist(), strict=False):
         if count:
             _prediction_counter(model, name).inc(count)

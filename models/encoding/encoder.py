@@ -9,7 +9,7 @@ import numpy as np
 from bpserve.models.arrays import Floats, Ints, Sparse
 from bpserve.models.encoding.categories import CategoryBlock, CategoryEncoding
 from bpserve.models.encoding.numbers import NumberBlock, NumberEncoding
-from bpserve.models.encoding.sparse_rows import joined
+from bpserve.models.encoding.sparse_rows import OneRow, joined
 from bpserve.models.encoding.tags import TagEncoding
 from bpserve.models.encoding.text import TextEncoding
 from bpserve.models.encoding.vectors import VectorEncoding
@@ -110,7 +110,20 @@ class Encoder:
         return sum(encoding.sparse_width for encoding in self._hashed.values())
 
     def encode(self, values: Values) -> Inputs:
-        return Inputs(self.dense(values), self.sparse(values) if self.sparse_width else None)
+        """For scoring. One row's sparse inputs are good for a product only."""
+        if not self.sparse_width:
+            return Inputs(self.dense(values))
+        return Inputs(
+            self.dense(values), (self._one_row if len(values) == 1 else self.sparse)(values)
+        )
+
+    def _one_row(self, values: Values) -> OneRow:
+        first, inputs, amounts = len(self.numbers) + len(self.categories), [], []
+        for feature, encoding in self._hashed.items():
+            entries = encoding.entries(values.arrays[feature - first])
+            inputs.append(entries.inputs + self.sparse_blocks[feature].start)
+            amounts.append(entries.values)
+        return OneRow(np.concatenate(inputs), np.concatenate(amounts))
 
     def dense(self, values: Values) -> Floats:
         dense = np.zeros((len(values), self.width + 1), np.float32)
@@ -129,7 +142,9 @@ class Encoder:
     def _dense_arrays(self) -> list[VectorEncoding | TagEncoding]:
         return [*self.vectors, *self.tags]
 
-    def sparse(self, values: Values) -> Sparse:
+    def sparse(self, values: Values) -> Sparse | None:
+        if not self.sparse_width:
+            return None
         first = len(self.numbers) + len(self.categories)
         parts = [one.sparse(values.arrays[at - first]) for at, one in self._hashed.items()]
         return joined(parts, side_by_side=True)

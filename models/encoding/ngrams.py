@@ -17,8 +17,10 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf
 
 _LONGEST = 4  # of the character n-grams; longer ones add time and no accuracy
 _SPACE, _LETTER, _ALONE = 0, 1, 2  # punctuation and an unspaced script's characters stand alone
-_MIX, _PLACE, _PAIR = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77), np.uint32(0xC2B2AE3D)
-_ONE, _FIFTEEN = np.uint32(1), np.uint32(15)
+# Arrays, since NumPy would otherwise make one of a scalar on each use.
+_MIX, _PLACE, _PAIR, _ONE, _FIFTEEN = (
+    np.array(number, np.uint32) for number in (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 1, 15)
+)
 
 
 class Ngrams(NamedTuple):
@@ -40,7 +42,7 @@ def _character_classes() -> Ints:
 
 
 def _mixed(numbers: Ints) -> Ints:
-    numbers = numbers * _MIX
+    numbers = np.multiply(numbers, _MIX)
     numbers ^= numbers >> _FIFTEEN
     return numbers
 
@@ -65,10 +67,9 @@ def _words(points: Ints, classes: Ints, texts: Sequence[str]) -> Iterator[Ngrams
     is_first[0] = True
     np.not_equal(classes[1:] & classes[:-1], _LETTER, out=is_first[1:])
     firsts = is_first.nonzero()[0]  # of each word, and of each space
-    places = np.arange(len(points)) - firsts.take(is_first.cumsum() - 1)
-    sums = np.add.reduceat(
-        _mixed(_mixed(points + places.astype(np.uint32) * _PLACE)), firsts, dtype=np.uint32
-    )
+    places = np.arange(len(points), dtype=np.uint32)
+    places -= np.maximum.accumulate(places * is_first)
+    sums = np.add.reduceat(_mixed(_mixed(points + places * _PLACE)), firsts, dtype=np.uint32)
     words = classes.take(firsts).nonzero()[0]
     hashes, starts, ends = sums.take(words), firsts.take(words), firsts.take(words + 1)
     yield Ngrams(hashes | _ONE, starts, ends - starts)

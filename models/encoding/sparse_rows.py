@@ -1,11 +1,29 @@
 """What the encodings of text and tags share: hashed inputs, gathered into sparse rows."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints, Sparse
 from bpserve.models.errors import require
+
+
+class Entries(NamedTuple):
+    rows: Ints
+    inputs: Ints
+    values: Floats
+
+
+@dataclass(slots=True)
+class OneRow:
+    """Stands in for a sparse array in a product: making one would take longer than the product."""
+
+    inputs: Ints
+    values: Floats
+
+    def __matmul__(self, weights: Floats) -> Floats:
+        return self.values[None] @ weights.take(self.inputs, axis=0)
 
 
 def look_up(known: Ints, hashes: Ints) -> tuple[Ints, Bools]:
@@ -16,9 +34,10 @@ def look_up(known: Ints, hashes: Ints) -> tuple[Ints, Bools]:
     return places, known.take(places) == hashes
 
 
-def sparse_rows(rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]) -> Sparse:
+def sparse_rows(entries: Entries, shape: tuple[int, int]) -> Sparse:
     from scipy.sparse import csr_array
 
+    rows, columns, values = entries
     if shape[0] > 1:
         order = np.argsort(rows.astype(np.min_scalar_type(shape[0])), kind="stable")  # by radix
         columns, values = columns.take(order), values.take(order)

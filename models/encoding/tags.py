@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints, Sparse
-from bpserve.models.encoding.sparse_rows import check_hashes, commonest, look_up, sparse_rows
+from bpserve.models.encoding.sparse_rows import (
+    Entries,
+    check_hashes,
+    commonest,
+    look_up,
+    sparse_rows,
+)
 
 Bag = dict[str, float]
 """A record's tags, each with a weight near 1."""
@@ -40,10 +46,12 @@ class TagEncoding:
         return inputs
 
     def sparse(self, bags: Any) -> Sparse:
+        return sparse_rows(self.entries(bags), (len(bags), self.sparse_width))
+
+    def entries(self, bags: Any) -> Entries:
         hashes, rows, weights = _entries(bags)
         places, is_known = look_up(self.hashes, hashes)
-        values, shape = _SPARSE_WEIGHT * weights[is_known], (len(bags), self.sparse_width)
-        return sparse_rows(rows[is_known], places[is_known], values, shape)
+        return Entries(rows[is_known], places[is_known], _SPARSE_WEIGHT * weights[is_known])
 
     def check(self, size: int) -> None:
         check_hashes(self.dense_hashes)

@@ -10,6 +10,7 @@ import numpy as np
 from bpserve.models.arrays import Floats, Ints, Sparse
 from bpserve.models.encoding.ngrams import count_ngrams, ngrams
 from bpserve.models.encoding.sparse_rows import (
+    Entries,
     check_hashes,
     commonest,
     joined,
@@ -46,9 +47,12 @@ class TextEncoding:
         return np.append(self.rarity, self.unknown_rarity).astype(np.float32)
 
     def sparse(self, texts: Any) -> Sparse:
-        return joined([self._sparse(chunk) for chunk in _chunks(texts)], side_by_side=False)
+        parts = [
+            sparse_rows(self.entries(one), (len(one), self.sparse_width)) for one in _chunks(texts)
+        ]
+        return joined(parts, side_by_side=False)
 
-    def _sparse(self, texts: Sequence[str]) -> Sparse:
+    def entries(self, texts: Sequence[str]) -> Entries:
         hashes, rows, counts = count_ngrams(texts)
         places, is_known = look_up(self.hashes, hashes)
         values = np.log(counts, dtype=np.float32)
@@ -60,8 +64,7 @@ class TextEncoding:
             np.bincount(halves, values * values), dtype=np.float32, casting="unsafe"
         ).take(halves)
         known = is_known.nonzero()[0]
-        shape = len(texts), self.sparse_width
-        return sparse_rows(rows.take(known), places.take(known), values.take(known), shape)
+        return Entries(rows.take(known), places.take(known), values.take(known))
 
     def by_character(self, text: str, inputs: Ints, amounts: Floats) -> Floats:
         """Spread an amount for each of a text's inputs evenly over the characters that make it."""

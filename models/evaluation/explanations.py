@@ -62,7 +62,11 @@ def attribute(
         part = slice(start, start + block)
         own = values.take(part)
         by_input, scores[:, part] = _integrate(
-            classifier.network, baseline, encoder.encode(own), classes[part], steps
+            classifier.network,
+            baseline,
+            Inputs(encoder.dense(own), encoder.sparse(own)),
+            classes[part],
+            steps,
         )
         cells = np.arange(len(own))[:, None] * len(fields) + owners
         sums = np.bincount(cells.ravel(), by_input.dense.ravel(), len(own) * len(fields))

@@ -17,7 +17,7 @@ from bpserve.models.fields.profile import Profile, Shift
 from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, Survey, is_identifier_name
 from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN
 from bpserve.models.table.cells import Scalar, category_key, plain
-from bpserve.models.table.columns import Column, Conventions, coded, interpret
+from bpserve.models.table.columns import Column, coded, interpret
 from bpserve.models.table.numbers import PLAIN_NUMBER, is_number
 from bpserve.models.table.privacy import fewest_to_name, fingerprint, is_personal
 
@@ -97,9 +97,9 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
         fingerprints = [fingerprint(str(key)) for key in keys] + self.fingerprints
         return structs.replace(self, categories=[], spellings={}, fingerprints=fingerprints)
 
-    def read_quietly(self, column: Column, rows: int) -> Any:
-        """With no warning of new values, which the field's other features still describe."""
-        return self.read(column, Reading(rows, Conventions(), Findings(), already_read={}))[0]
+    def codes_of(self, column: Column) -> Any:
+        """With no warning of new values, which the other features of their field still describe."""
+        return interpret(self.name, column, self.code_of, MISSING, Findings())
 
     @property
     def code_count(self) -> int:

@@ -4,9 +4,9 @@ import math
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace as with_changes
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, Self
@@ -29,7 +29,7 @@ from bpserve.models.fields.survey import (
     is_identifier_name,
 )
 from bpserve.models.table.cells import plain
-from bpserve.models.table.columns import FEW_ROWS, Coded, Column, interpret
+from bpserve.models.table.columns import Coded, Column, interpret
 from bpserve.models.table.numbers import (
     LONGEST_EXACT,
     PADDED,
@@ -44,6 +44,7 @@ from bpserve.models.table.units import PERCENT, is_currency, is_known
 
 _CODE = re.compile(r"0\d++|\d++-\d++|\d++[A-Z]{1,2}", re.ASCII)  # 02134, ZIP+4, 2018A
 _CODES = attrgetter("codes")
+_REMEMBERED_CODES = 4_096
 _NUMBER_TYPES = {int, float, type(None)}
 
 
@@ -90,9 +91,13 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         for field, numbers in zip(fields, block, strict=True):
             parts.append(numbers)
             if field.codes is not None:
-                cells = tuple(numbers.tolist()) if len(numbers) <= FEW_ROWS else numbers
-                parts.append(field.codes.read_quietly(cells, len(numbers)))
+                parts.append(list(map(field._code_of, numbers.tolist())))
         return parts
+
+    @cached_property
+    def _code_of(self) -> Callable[[float], int]:
+        assert self.codes is not None
+        return lru_cache(_REMEMBERED_CODES)(self.codes.code_of)
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         if feature.form == "code":

@@ -1,5 +1,6 @@
 """Text: prose, titles, names and addresses, in any script."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -100,10 +101,9 @@ class TextField(Field, frozen=True, kw_only=True, tag="text"):
         texts = np.asarray(
             interpret(self.name, column, prepared, "", reading.findings, object), object
         )
-        lengths = np.fromiter(map(len, texts), np.float64, len(texts))
-        parts = [texts, np.log(lengths, where=lengths > 0, out=np.full(len(texts), np.nan))]
+        parts = [texts, [math.log(len(text)) if text else math.nan for text in texts]]
         if self.codes is not None:
-            parts.append(self.codes.read_quietly(tuple(texts), len(texts)))
+            parts.append(self.codes.codes_of(tuple(texts)))
         if self.encoder_width:
             parts.append(self._embedded(texts, reading))
         return parts

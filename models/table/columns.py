@@ -13,7 +13,7 @@ from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, loose_name
 
-FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
+_FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
 _DENSE_SHARE = 0.2  # of the cells filled; under it, holding only those is smaller and faster
 
 DecimalMark = Literal["point", "comma"]
@@ -223,7 +223,7 @@ def interpret(
     dtype: type | None = None,
 ) -> Any:
     """Apply `meaning` to each distinct cell. One that it refuses is reported, and is `missing`."""
-    if isinstance(column, tuple) and len(column) <= FEW_ROWS:
+    if isinstance(column, tuple) and len(column) <= _FEW_ROWS:
         try:
             return list(map(meaning, column))
         except ValueError:

@@ -157,7 +157,7 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
         replace,
         epochs=epochs,
         batch_size=min(plan.batch_size, 128 if rows < 50_000 else 256),
-        sparse_rate=_SPARSE_RATE,
+        sparse_rate=_SPARSE_RATE * (1 + data.options.pretrained),  # to keep up with the vectors
         sparse_dropout=_SPARSE_DROPOUT,
         has_direct_path=len(data.classes) <= _MANY_CLASSES,
         dropout=0.1,

@@ -138,7 +138,7 @@ def _with_codes(
         field.name, numbers, True, conventions, True, None, limits, Findings(), {}, portable
     )
     codes = CategoricalField.beside(survey)
-    return structs.replace(field, codes=codes), codes.read_quietly(numbers, len(numbers))
+    return structs.replace(field, codes=codes), codes.codes_of(numbers)
 
 
 def _rebuilt(data: Dataset, changed: dict[str, Field], new_codes: dict[str, Any]) -> Dataset:
