@@ -32,8 +32,10 @@ def test_the_examples_run(start, tmp_path):
     def shell(block):
         return run("bash", "-ec", 'curl() { command curl -sS --fail "$@"; echo; }\n' + block)
 
-    first_calls = next(block for block in examples("README.md", "sh") if block.startswith("curl"))
-    trained, predicted = map(json.loads, shell(first_calls).splitlines())
+    first_calls = [block for block in examples("README.md", "sh") if block.startswith("curl")]
+    trained, predicted, _, routed = map(json.loads, shell("".join(first_calls)).splitlines())
+    assert routed["predictions"][0]["label"] == "billing"
+    assert routed["predictions"][0]["words"]["message"][0]["word"] in ("charged", "refund")
     assert trained["metrics"]["accuracy"] > 0.95
     assert predicted["predictions"][0]["label"] == "Gentoo"
     for page in (
@@ -44,7 +46,7 @@ def test_the_examples_run(start, tmp_path):
         "docs/protocols.md",
     ):
         for block in examples(page, "sh"):
-            if block.startswith(("curl", "bpserve")) and block != first_calls:
+            if block.startswith(("curl", "bpserve")) and block not in first_calls:
                 shell(block)
         for block in examples(page, "python"):
             run(sys.executable, "-c", block)
