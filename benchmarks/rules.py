@@ -1,6 +1,6 @@
 """Rules and pruning, beside CART and RIPPER fitted to the same network's answers.
 
-python -m benchmarks.rules [--seeds 10] [--no-peers] [TABLE ...]
+python -m benchmarks.rules [--seeds 10] [--no-peers] [--method clusters|search] [TABLE ...]
 """
 
 import argparse
@@ -95,10 +95,11 @@ def ripper(frames, said) -> tuple[float, float]:
     return learner.ruleset_.count_conds(), fidelity
 
 
-def measure(name: str, seed: int, with_peers: bool) -> dict:
+def measure(name: str, seed: int, with_peers: bool, method: str | None) -> dict:
     training, test, target = parts(name, seed)
     table = Table.from_records(tables.records(training), Limits())
-    model = train(table, TrainOptions(target=target, rules=True, seed=seed), Limits(), Runtime())
+    options = TrainOptions(target=target, rules={"method": method}, seed=seed)
+    model = train(table, options, Limits(), Runtime())
     truth = np.array([model.classes.index(label) for label in test[target]])
     by_rules = model.rules.answers(model.rules.first_match(model.schema, read(model, test)))[0]
     said = answers(model, training), answers(model, test)
@@ -114,6 +115,15 @@ def measure(name: str, seed: int, with_peers: bool) -> dict:
         "pruned": np.mean(said[1] == truth),
         "seconds": model.report["training"]["seconds"],
     }
+    if derivation := model.rules.derivation:
+        layer = model.activations(read(model, test))[derivation.layer]
+        clusters = [
+            np.searchsorted(unit["edges"], layer[:, unit["unit"]], "right")
+            for unit in derivation.units
+        ]
+        result["table"] = np.mean(derivation.table.answers(np.column_stack(clusters)) == said[1])
+        result["units"] = len(clusters)
+    result["derived"] = float(model.rules.method == "clusters")
     whole = train(table, TrainOptions(target=target, seed=seed), Limits(), Runtime())
     result["unpruned"] = np.mean(answers(whole, test) == truth)
     result["links"] = model.network.links * whole.network.members / whole.network.links
@@ -135,6 +145,9 @@ COLUMNS = {
     "accuracy": ("Rule accuracy", ".1%"),
     "fidelity": ("Fidelity", ".1%"),
     "balanced": ("Over classes", ".1%"),
+    "derived": ("By `clusters`", ".0%"),
+    "units": ("Units", ".1f"),
+    "table": ("Class table", ".1%"),
     "cart": ("CART conditions", ".1f"),
     "ripper": ("RIPPER conditions", ".0f"),
     "ripper_fidelity": ("RIPPER fidelity", ".1%"),
@@ -150,10 +163,12 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", default=KNOWN + NOISY)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--no-peers", action="store_true", help="skip RIPPER")
+    parser.add_argument("--method", choices=["clusters", "search"], help="one of them alone")
     arguments = parser.parse_args()
     runs = {
         name: pd.DataFrame(
-            measure(name, seed, not arguments.no_peers) for seed in range(arguments.seeds)
+            measure(name, seed, not arguments.no_peers, arguments.method)
+            for seed in range(arguments.seeds)
         )
         for name in arguments.tables
     }

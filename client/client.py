@@ -186,15 +186,30 @@ class Client:
     ) -> Document: ...
     @overload
     def rules(
-        self, model: str = ..., version: Reference = ..., *, format: Literal["text", "sql"]
+        self,
+        model: str = ...,
+        version: Reference = ...,
+        *,
+        format: Literal["text", "sql"],
+        **options: Any,
     ) -> str: ...
     def rules(
-        self, model: str = "default", version: Reference = "live", *, format: str = "json"
+        self,
+        model: str = "default",
+        version: Reference = "live",
+        *,
+        format: str = "json",
+        **options: Any,
     ) -> Document | str:
+        """SQL takes a `dialect`, and text `derivation=True`."""
         response = self._transport.request(
-            "GET", _version(model, version, "rules"), None, {"format": format}
+            "GET", _version(model, version, "rules"), None, {"format": format, **options}
         )
         return _document(response) if format == "json" else response.text
+
+    def network(self, model: str = "default", version: Reference = "live") -> Document:
+        """The weights, and how each input is computed."""
+        return self._json("GET", _version(model, version, "network"))
 
     def export(
         self, model: str = "default", version: Reference = "live", *, format: str = "bundle"

@@ -50,5 +50,15 @@ class Classifier:
         starts = range(0, rows, block)
         return np.vstack([self.probabilities(values.take(slice(at, at + block))) for at in starts])
 
+    def answers(self, values: Values) -> Ints:
+        return self.decide(self.probabilities(values))
+
+    def activations(self, values: Values) -> list[Floats]:
+        """[rows, units] for each hidden layer of the first member."""
+        starts = range(0, max(len(values), 1), self.block_rows)
+        blocks = (values.take(slice(at, at + self.block_rows)) for at in starts)
+        outputs = [self.network.layer_outputs(self.encoder.encode(block))[:-1] for block in blocks]
+        return [np.vstack([part[0] for part in parts]) for parts in zip(*outputs, strict=True)]
+
     def decide(self, probabilities: Floats) -> Ints:
         return self.cutoff.decide(probabilities)

@@ -12,6 +12,7 @@ from bpserve.models.table.cells import Label
 from bpserve.models.table.dates import DateOrder
 
 RecipeName = Literal["fast", "auto", "best", "classic"]
+RuleMethod = Literal["clusters", "search"]
 Units = Annotated[int, Ge(1), Le(100_000)]
 Share = Annotated[float, Ge(0), Lt(1)]
 
@@ -73,6 +74,8 @@ class Decision:
 class RuleOptions:
     max_rules: Annotated[int, Ge(1), Le(500)] | None = None
     """At most this many rules besides the default: fewer are easier to read, but less faithful."""
+    method: RuleMethod | None = None
+    """Through the hidden clusters, or by a search alone. Left out, the better of the two."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,6 +48,7 @@ class RulesReport(TypedDict):
     conditions: int
     fidelity: float
     accuracy: float
+    method: NotRequired[str]
 
 
 class Importance(TypedDict):

@@ -19,6 +19,7 @@ from pydantic import (
 
 from bpserve.models import options as core
 from bpserve.models.errors import InputError, did_you_mean, quote
+from bpserve.models.rules.sql import Dialect
 
 DEFAULT_MODEL = "default"
 LIVE = "live"
@@ -109,6 +110,8 @@ class PredictRequest(ScoringQuery):
     using: Literal["network", "rules"] = "network"
     explain: bool = False
     """Add each field's contribution, and the rule that fired."""
+    activations: bool = False
+    """Add each hidden layer's activations. The network must have one member."""
     on_error: Literal["request", "record"] = "request"
     """With "record", a bad record gets an error in its place and the rest are scored."""
     keep: Names = field(default_factory=list)
@@ -159,6 +162,10 @@ class CompareQuery(Request):
 @dataclass(frozen=True)
 class RulesQuery(Request):
     format: Literal["json", "text", "sql"] = "json"
+    dialect: Dialect = "standard"
+    """Of the SQL."""
+    derivation: bool = False
+    """Start the text with the hidden units' clusters and rules, and the class table."""
 
 
 @dataclass(frozen=True)

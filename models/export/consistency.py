@@ -42,7 +42,7 @@ def check_model(model: Model, limits: Limits) -> None:
         model.probabilities(values)
         drift(model.schema, model.profiles, values, model.schema.bind(table, findings, limits))
     if model.rules is not None:
-        model.rules.check(model.schema, len(model.classes), values)
+        model.rules.check(model.schema, model.network, len(model.classes), values)
 
 
 def _floats(part: object) -> Iterator[float]:

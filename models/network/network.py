@@ -108,6 +108,12 @@ class Network:
             outputs[-1] += direct
         return outputs
 
+    def scores_from(self, layer: int, activations: Floats) -> Floats:
+        """What the later layers of a one-member network make of a hidden layer's activations."""
+        later = slice(layer + 1, None)
+        tail = Network(self.weights[later], self.biases[later], self.activation, self.output)
+        return tail.scores(Inputs(activations))
+
     def scores(self, inputs: Inputs) -> Floats:
         """[rows, classes]: the members' mean, whose softmax is the class probabilities."""
         sums = self.layer_outputs(inputs)[-1]

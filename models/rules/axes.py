@@ -57,6 +57,13 @@ class Axis:
         """A test that most of these sorted bins pass, if there is one worth making."""
         raise NotImplementedError
 
+    def widest(self, own: int, is_safe: Bools) -> list[int]:
+        """The most of the safe bins that one test can pass together with this one."""
+        return [own]
+
+    def test_of(self, bins: list[int]) -> Bools:
+        return np.isin(np.arange(self.size), bins)
+
     def conditions(self, allowed: Bools) -> list[Condition]:
         name = str(self.feature.name)
         if allowed[MISSING] or allowed[1:].all():
@@ -92,6 +99,12 @@ class NumberAxis(Axis):
         trim, margin = len(known) // 20, self.size // 20
         first, last = max(known[trim] - margin, 1), known[-1 - trim] + margin
         return self.interval(first, last) if first > 1 or last < self.size - 1 else None
+
+    def widest(self, own: int, is_safe: Bools) -> list[int]:
+        if own == MISSING:
+            return [own]
+        stops = np.array([MISSING, *np.flatnonzero(~is_safe), self.size])
+        return list(range(stops[stops < own].max() + 1, stops[stops > own].min()))
 
     def _said(self, allowed: Bools) -> list[tuple[Any, Any]]:
         first, last = np.flatnonzero(allowed)[[0, -1]]
@@ -129,6 +142,14 @@ class CategoryAxis(Axis):
         counts = np.bincount(known, minlength=self.size)
         allowed: Bools = counts >= counts.max() / 8
         return None if allowed[FIRST_CATEGORY:].all() else allowed
+
+    def widest(self, own: int, is_safe: Bools) -> list[int]:
+        if own == MISSING:
+            return [own]
+        safe = np.setdiff1d(np.arange(UNKNOWN, self.size), np.flatnonzero(~is_safe))
+        # Unknown values pass only a test that names what it shuts out, if that is the shorter.
+        is_mostly_safe = own == UNKNOWN or 2 * (len(safe) - 1) > self.size - FIRST_CATEGORY
+        return [int(code) for code in safe if code != UNKNOWN or is_mostly_safe]
 
     def _said(self, allowed: Bools) -> list[tuple[Any, Any]]:
         listed = np.flatnonzero(allowed[FIRST_CATEGORY:] != allowed[UNKNOWN])

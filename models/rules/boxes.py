@@ -6,10 +6,18 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.fields.values import MISSING
+from bpserve.models.rules.axes import NumberAxis
 from bpserve.models.rules.space import Box, Space
 
 
-def climb(space: Space, box: Box, gains: Floats, price: float, most_steps: int = 30) -> Box:
+def climb(
+    space: Space,
+    box: Box,
+    gains: Floats,
+    price: float,
+    most_steps: int = 30,
+    adds_tests: bool = True,
+) -> Box:
     """Add, change or drop one axis's test at a time, while the gains inside outgrow the price."""
     rows = np.flatnonzero(gains)
     gains, box = gains[rows], dict(box)
@@ -22,8 +30,10 @@ def climb(space: Space, box: Box, gains: Floats, price: float, most_steps: int =
         total = inside_gains.sum()
         best = 1e-9
         change: tuple[int, Bools | None] | None = None
-        tokens = [*box, space.best_token(rows[inside], inside_gains)] if space.tokens else []
-        for index in dict.fromkeys(space.others + tokens):
+        tried = [*box, *space.others] if adds_tests else list(box)
+        if adds_tests and space.tokens:
+            tried.append(space.best_token(rows[inside], inside_gains))
+        for index in dict.fromkeys(tried):
             axis = space.axes[index]
             sums = np.bincount(bins(index).take(inside), inside_gains, axis.size).astype(float)
             now = total
@@ -73,4 +83,28 @@ def around(space: Space, rows: Ints) -> Box:
         )
         if test is not None:
             box[index] = test
+    return box
+
+
+def rounded(space: Space, box: Box, gains: Floats, slack: float) -> Box:
+    """Move each threshold to the roundest cut that loses no more than `slack`."""
+    box = dict(box)
+    for index, allowed in list(box.items()):
+        axis = space.axes[index]
+        if not isinstance(axis, NumberAxis) or allowed[MISSING]:
+            continue
+        others = space.inside({other: test for other, test in box.items() if other != index})
+        below = np.bincount(space.bins[index, others], gains[others], axis.size).cumsum()[1:-1]
+        first, last = np.flatnonzero(allowed)[[0, -1]].tolist()
+        ends = [first - 2, last - 1]  # indices into the cuts; out of range where a side is open
+        for side, sign in enumerate((1, -1)):
+            if 0 <= ends[side] < len(axis.cuts):
+                now = ends[side]
+                costly = np.flatnonzero(sign * (below - below[now]) > slack)
+                low = max([*costly[costly < now], ends[0] if side else -1])
+                high = min([*costly[costly > now], len(axis.cuts) if side else ends[1]])
+                ends[side] = max(
+                    range(low + 1, high), key=lambda at: (axis.roundness[at], -abs(at - now))
+                )
+        box[index] = axis.interval(ends[0] + 2, ends[1] + 1)
     return box

@@ -1,19 +1,20 @@
 """One test on one feature, in the user's own fields and units."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Bools
+from bpserve.models.arrays import Bools, Ints
 from bpserve.models.errors import require
 from bpserve.models.fields.categorical import CategoricalField
 from bpserve.models.fields.field import Feature
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.ordered import OrderedField
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING
+from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, Values
 from bpserve.models.table.cells import Scalar
 
 Operator = Literal["<", "<=", ">", ">=", "in", "not_in", "is_missing", "is_present", "contains"]
@@ -81,3 +82,14 @@ def holds(condition: Condition, schema: Schema, columns: list[Any]) -> Bools:
     else:
         result = feature.is_missing(column) ^ (op == "is_present")
     return result
+
+
+def first_match(rules: Sequence[list[Condition]], schema: Schema, values: Values) -> Ints:
+    """For each row, the first rule whose conditions all hold; one past the last if none does."""
+    columns, fired = values.columns(), np.full(len(values), len(rules))
+    for index in reversed(range(len(rules))):
+        matches = np.ones(len(values), bool)
+        for condition in rules[index]:
+            matches &= holds(condition, schema, columns)
+        fired[matches] = index
+    return fired

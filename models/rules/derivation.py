@@ -1,106 +1,87 @@
-"""From a pruned network to a measured rule list."""
+"""How a network's answers follow from its fields, by way of one hidden layer's clusters."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Ints
-from bpserve.models.classifier import Classifier
-from bpserve.models.errors import Findings, InputError, quote
-from bpserve.models.evaluation.metrics import Metrics, figure
+from bpserve.models.errors import require
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
-from bpserve.models.options import RuleOptions
-from bpserve.models.rules.rule_list import RuleList
-from bpserve.models.rules.search import ALWAYS_NEGLIGIBLE, extract
-from bpserve.models.training.dataset import Dataset
-from bpserve.models.training.splits import Splitter
-from bpserve.models.training.trainer import Trainer
+from bpserve.models.network.network import Network
+from bpserve.models.rules.conditions import Condition, first_match
+from bpserve.models.table.cells import Label
 
-_CROSS_VALIDATED_BELOW = 1_500
-_FOLDS = 4
-_USUAL_MOST_RULES = 80
-_TRUSTWORTHY = 0.9
+UnitRule = TypedDict("UnitRule", {"if": list[Condition], "then": int})
 
 
-def check_expressible(schema: Schema) -> None:
-    for field in (field for field in schema.used_fields if field.kind == "vector"):
-        raise InputError(
-            "rules_unsupported",
-            f"Rules cannot express the vector field {quote(field.name)}. Train without rules, or "
-            f'leave it out with "fields": {{"{field.name}": "ignored"}}.',
-        )
+class Unit(TypedDict):
+    unit: int
+    edges: list[float]
+    centres: list[float]
+    rules: list[UnitRule]
+    default: int
+    exact: bool
+    """Whether its rules come from enumerating its fields' values, not from the search."""
 
 
-def derive_rules(
-    classifier: Classifier,
-    values: Values,
-    data: Dataset,
-    splitter: Splitter,
-    metrics: Metrics,
-    trainer: Trainer,
-    findings: Findings,
-) -> RuleList:
-    rows, schema = np.arange(len(values)), classifier.schema
-    asked = data.options.rules.max_rules if isinstance(data.options.rules, RuleOptions) else None
-    most_rules = asked or min(max(_USUAL_MOST_RULES, 2 * len(data.classes)), 200)
-    answers = classifier.decide(classifier.probabilities(values))
-    # There is little point in following the network more closely than it follows the truth, least
-    # of all where it had few rows to learn from.
-    network_error = 1 - metrics["accuracy"] + 1 / max(metrics["rows"], 100)
-    negligible = ALWAYS_NEGLIGIBLE + network_error * (0.2 + 300 / max(len(rows), 100))
-    is_small = len(rows) < _CROSS_VALIDATED_BELOW
-    share = 1 / _FOLDS if is_small else min(0.15, 5_000 / len(rows))
-    folds = splitter.folds(_FOLDS if is_small else 1, share, trainer.rng)
-    folds = list({id(fold): fold for fold in folds if len(fold.held_out)}.values())
-    fits = len(folds) + (is_small or not folds)
-
-    def fitted(number: int, used: Ints) -> RuleList:
-        return extract(
-            classifier,
-            values.take(used),
-            negligible,
-            most_rules,
-            data.options.portable,
-            trainer,
-            number / fits,
-            1 / fits,
-        )
-
-    lists = [fitted(number, fold.training) for number, fold in enumerate(folds)]
-    final = fitted(len(folds), rows) if fits > len(folds) else lists[0]
-    checks = [(one, fold.held_out) for one, fold in zip(lists, folds, strict=True)] or [
-        (final, rows)
-    ]
-    checked = np.concatenate([fold for _, fold in checks])
-    said = np.concatenate(
-        [rules.answers(rules.first_match(schema, values.take(fold)))[0] for rules, fold in checks]
-    )
-    answers = answers[checked]
-    agreed = said == answers
-    by_class = [agreed[answers == answer].mean() for answer in np.unique(answers)]
-    if agreed.mean() < _TRUSTWORTHY:
-        findings.warn(
-            "low_fidelity",
-            f"The rules agree with the network on only {agreed.mean():.0%} of new rows.",
-        )
-    return replace(
-        _with_counts(final, final.first_match(schema, values), data),
-        fidelity=figure(agreed.mean()),
-        balanced_fidelity=figure(np.mean(by_class)),
-        accuracy=figure(np.mean(said == data.labels[checked])),
-        evaluated_on={0: "training", 1: "held_out"}.get(len(folds), "cross_validated"),
-    )
+class ClassRow(TypedDict):
+    clusters: list[int | None]
+    then: Label
 
 
-def _with_counts(rules: RuleList, fired: Ints, data: Dataset) -> RuleList:
-    *counted, default = (
-        replace(
-            rule,
-            class_counts=np.bincount(
-                data.labels[fired == index], minlength=len(data.classes)
-            ).tolist(),
-        )
-        for index, rule in enumerate([*rules.rules, rules.default])
-    )
-    return RuleList(counted, default)
+class DerivationDocument(TypedDict):
+    layer: int
+    units: list[Unit]
+    classes: list[ClassRow]
+    default: Label
+    fidelity: float
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    rows: list[tuple[list[int | None], int]]
+    """One cluster for each unit, or None for any; and the class. The first match wins."""
+    default: int
+
+    def answers(self, clusters: Ints) -> Ints:
+        answers = np.full(len(clusters), self.default)
+        for wanted, then in reversed(self.rows):
+            units = [unit for unit, cluster in enumerate(wanted) if cluster is not None]
+            tested: Any = [wanted[unit] for unit in units]
+            answers[(clusters[:, units] == tested).all(axis=1)] = then
+        return answers
+
+
+@dataclass(frozen=True)
+class Derivation:
+    layer: int
+    units: list[Unit]
+    table: ClassTable
+    fidelity: float = 0.0
+    """Of the class table, given the true clusters."""
+
+    def document(self, classes: Sequence[Label]) -> DerivationDocument:
+        return {
+            "layer": self.layer,
+            "units": self.units,
+            "classes": [{"clusters": row, "then": classes[then]} for row, then in self.table.rows],
+            "default": classes[self.table.default],
+            "fidelity": self.fidelity,
+        }
+
+    def check(self, schema: Schema, network: Network, classes: int, values: Values) -> None:
+        """Raises ValueError, TypeError or LookupError unless it can be shown."""
+        misfit = "its derivation does not fit its network"
+        require(self.layer >= 0 and len(self.units) == network.hidden_layers[self.layer], misfit)
+        for unit in self.units:
+            first_match([rule["if"] for rule in unit["rules"]], schema, values)
+            clusters = [unit["default"], *(rule["then"] for rule in unit["rules"])]
+            require(0 <= min(clusters) <= max(clusters) < len(unit["centres"]), misfit)
+            require(len(unit["edges"]) == len(unit["centres"]) - 1, misfit)
+        require(0 <= self.table.default < classes, misfit)
+        for row, then in self.table.rows:
+            require(len(row) == len(self.units) and 0 <= then < classes, misfit)

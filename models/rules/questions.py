@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bpserve.models.arrays import Bools, Floats
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.fields.values import Values
 
 _MOST_ENUMERATED = 20_000
-_MOST_LEVELS = 8
+_MOST_LEVELS = 12  # a number with more is a measurement, whose next value may be a new one
 _DENSE = 0.2
 _MOST_REAL = 24_000
 _ENOUGH = 36_000
@@ -25,7 +25,8 @@ class Questions:
 
 def questions(real: Values, rng: np.random.Generator) -> Questions:
     real = real.take(rng.permutation(len(real))[:_MOST_REAL])
-    if not real.arrays and (everything := _enumerated(real)) is not None:
+    everything = enumerated(real, np.arange(len(real.columns())))
+    if everything is not None and _are_dense(real, len(everything)):
         both = _joined(real, everything)
         weights = np.ones(len(both))
         return Questions(both, weights, weights > 0)
@@ -43,22 +44,32 @@ def _joined(first: Values, second: Values) -> Values:
     )
 
 
-def _enumerated(real: Values) -> Values | None:
-    """Every combination of values, if the real rows show so many that the rest must occur too."""
-    levels = [np.unique(column) for column in [*real.numbers.T, *real.codes.T]]
+def enumerated(real: Values, features: Ints) -> Values | None:
+    """Every combination of these features' values, if they are few. The other features are as in
+    the first row."""
+    numbers, codes = real.numbers.shape[1], real.codes.shape[1]
+    if features.max() >= numbers + codes:
+        return None
+    columns = real.columns()
+    levels = [np.unique(columns[feature]) for feature in features]
     combinations = math.prod(map(len, levels))
-    if combinations > _MOST_ENUMERATED or max(map(len, levels)) > _MOST_LEVELS:
+    counts = (
+        len(level) for level, feature in zip(levels, features, strict=True) if feature < numbers
+    )
+    if combinations > _MOST_ENUMERATED or max(counts, default=0) > _MOST_LEVELS:
         return None
-    seen = len(np.unique(np.nan_to_num(np.hstack([real.numbers, real.codes]), nan=math.pi), axis=0))
-    if seen < _DENSE * combinations:
-        return None
-    places = np.arange(combinations)
-    columns = []
-    for level in levels:
+    grid, places = real.take(np.zeros(combinations, np.intp)), np.arange(combinations)
+    columns = grid.columns()
+    for feature, level in zip(features, levels, strict=True):
         places, place = np.divmod(places, len(level))
-        columns.append(level[place])
-    grid, split = np.column_stack(columns), real.numbers.shape[1]
-    return Values(grid[:, :split].astype(np.float64), grid[:, split:].astype(np.int32), [])
+        columns[feature][:] = level[place]
+    return grid
+
+
+def _are_dense(real: Values, combinations: int) -> bool:
+    """Whether the real rows show so many combinations that the rest must occur too."""
+    seen = np.unique(np.nan_to_num(np.hstack([real.numbers, real.codes]), nan=math.pi), axis=0)
+    return len(seen) >= _DENSE * combinations
 
 
 def _jittered(real: Values, copies: int, rng: np.random.Generator) -> Values:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -9,8 +10,11 @@ from typing_extensions import TypedDict
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
+from bpserve.models.network.network import Network
+from bpserve.models.options import RuleMethod
 from bpserve.models.report import RulesReport
-from bpserve.models.rules.conditions import Condition, holds
+from bpserve.models.rules.conditions import Condition, first_match
+from bpserve.models.rules.derivation import Derivation, DerivationDocument
 from bpserve.models.table.cells import Label
 
 RuleDocument = TypedDict(
@@ -26,6 +30,8 @@ class RulesDocument(TypedDict):
     balanced_fidelity: float
     accuracy: float
     evaluated_on: str
+    method: RuleMethod
+    derivation: NotRequired[DerivationDocument]
 
 
 @dataclass(frozen=True)
@@ -44,17 +50,12 @@ class RuleList:
     balanced_fidelity: float = 0.0
     accuracy: float = 0.0
     evaluated_on: str = "training"
+    method: RuleMethod = "search"
+    derivation: Derivation | None = None
 
     def first_match(self, schema: Schema, values: Values) -> Ints:
         """For each row, the index of the rule that fires; one past the last means the default."""
-        columns = values.columns()
-        fired = np.full(len(values), len(self.rules))
-        for index in reversed(range(len(self.rules))):
-            matches = np.ones(len(values), bool)
-            for condition in self.rules[index].conditions:
-                matches &= holds(condition, schema, columns)
-            fired[matches] = index
-        return fired
+        return first_match([rule.conditions for rule in self.rules], schema, values)
 
     def answers(self, fired: Ints) -> tuple[Ints, Floats]:
         """Each row's class, and the shares of the classes among its rule's training rows."""
@@ -80,14 +81,18 @@ class RuleList:
         ]
 
     def document(self, classes: Sequence[Label]) -> RulesDocument:
-        return {
+        document: RulesDocument = {
             "rules": self.documents(classes)[:-1],
             "default": classes[self.default.then],
             "fidelity": self.fidelity,
             "balanced_fidelity": self.balanced_fidelity,
             "accuracy": self.accuracy,
             "evaluated_on": self.evaluated_on,
+            "method": self.method,
         }
+        if self.derivation is not None:
+            document["derivation"] = self.derivation.document(classes)
+        return document
 
     def summary(self) -> RulesReport:
         return {
@@ -95,11 +100,14 @@ class RuleList:
             "conditions": sum(len(rule.conditions) for rule in self.rules),
             "fidelity": self.fidelity,
             "accuracy": self.accuracy,
+            "method": self.method,
         }
 
-    def check(self, schema: Schema, classes: int, values: Values) -> None:
+    def check(self, schema: Schema, network: Network, classes: int, values: Values) -> None:
         """Raises ValueError, TypeError or LookupError unless these rules can be run and shown."""
         self.first_match(schema, values)
+        if self.derivation is not None:
+            self.derivation.check(schema, network, classes, values)
         for rule in [*self.rules, self.default]:
             counts = rule.class_counts
             if not (0 <= rule.then < classes == len(counts) and min(counts) >= 0):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -28,6 +29,19 @@ class Space:
 
     def take(self, rows: Ints) -> "Space":
         return Space(self.axes, self.bins.take(rows, axis=1))
+
+    def along(self, axes: list[int]) -> "Space":
+        return Space([self.axes[axis] for axis in axes], self.bins[axes])
+
+    def first_match(self, boxes: list[Box]) -> Ints:
+        places: Ints = np.array([*map(self.inside, boxes), self.inside({})]).argmax(axis=0)
+        return places
+
+    def intersection(self, boxes: list[Box]) -> Box:
+        joint: Box = {}
+        for axis, allowed in chain.from_iterable(map(dict.items, boxes)):
+            joint[axis] = joint.get(axis, allowed) & allowed
+        return joint
 
     def inside(self, box: Box) -> Bools:
         inside = np.ones(self.bins.shape[1], bool)

@@ -16,7 +16,7 @@ from bpserve.models.network.network import Network, stack
 from bpserve.models.options import TrainOptions
 from bpserve.models.pruning.fields import without_unread_fields
 from bpserve.models.pruning.rounds import prune
-from bpserve.models.rules.derivation import check_expressible, derive_rules
+from bpserve.models.rules.extraction import check_expressible, extract_rules
 from bpserve.models.table.columns import Table
 from bpserve.models.training.dataset import Dataset, read_dataset
 from bpserve.models.training.decision import positive_class
@@ -84,6 +84,7 @@ def train(
         classifier, metrics = calibrate(classifier, *pruned.held_out, trained, data, splitter)
         classifier, values, inputs = without_unread_fields(classifier, values)
         baseline = baseline[inputs]
+    classifier = replace(classifier, network=classifier.network.compacted())
     if splitter.entity is not None and trained.is_held_out:
         plan = replace(recipe.plans[0], hidden_layers=trained.networks[0].hidden_layers)
         if figures := measure_new_entities(data, splitter, plan, recipe.budget, trainer):
@@ -93,10 +94,9 @@ def train(
     # Derive rules.
     rules = None
     if options.rules:
-        rules = derive_rules(classifier, values, data, splitter, metrics, trainer, findings)
+        rules = extract_rules(classifier, values, data, splitter, metrics, trainer, findings)
 
     # Report.
-    classifier = replace(classifier, network=classifier.network.compacted())
     report = build_report(classifier, data, trained, metrics, baseline, values.take(sample))
     report["warnings"] = findings.warnings
     if before is not None:

@@ -159,7 +159,8 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
         batch_size=min(plan.batch_size, 128 if rows < 50_000 else 256),
         sparse_rate=_SPARSE_RATE * (1 + data.options.pretrained),  # to keep up with the vectors
         sparse_dropout=_SPARSE_DROPOUT,
-        has_direct_path=len(data.classes) <= _MANY_CLASSES,
+        # Rules are derived through the hidden units, so no path may go round them.
+        has_direct_path=len(data.classes) <= _MANY_CLASSES and not data.options.rules,
         dropout=0.1,
         checks=6,
         patience=2,

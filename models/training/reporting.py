@@ -87,7 +87,7 @@ def _given(options: TrainOptions) -> dict[str, Any]:
 
 def _importance(classifier: Classifier, baseline: Floats, values: Values) -> list[Importance]:
     """Each field's share of the absolute contributions, the largest first."""
-    classes = classifier.decide(classifier.probabilities(values))
+    classes = classifier.answers(values)
     explanation = attribute(classifier, baseline, values, classes, steps=2)
     sizes = np.abs(explanation.contributions).mean(axis=0)
     shares = zip(explanation.fields, sizes / (sizes.sum() or 1), strict=True)

@@ -33,13 +33,22 @@ def models(client: "Client", name: str | None, as_json: bool) -> None:
 @shared.model_option
 @shared.version_option
 @click.option("--format", "kind", type=click.Choice(["text", "sql", "json"]), default="text")
+@click.option("--dialect", type=click.Choice(["postgresql", "sqlite", "mysql"]), help="Of the SQL.")
+@click.option("--derivation", is_flag=True, help="Also the hidden units' clusters and rules.")
 @shared.json_option
 @shared.with_client
 def rules(
-    client: "Client", name: str | None, model: str, version: str, kind: Any, as_json: bool
+    client: "Client",
+    name: str | None,
+    model: str,
+    version: str,
+    kind: Any,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Print the rules of the model NAME."""
-    found = client.rules(name or model, version, format="json" if as_json else kind)
+    options = {key: value for key, value in given.items() if value}
+    found = client.rules(name or model, version, format="json" if as_json else kind, **options)
     click.echo(found, nl=False) if isinstance(found, str) else shared.print_json(found)
 
 

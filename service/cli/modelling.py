@@ -41,6 +41,7 @@ def train(client: "Client", file: IO[bytes], as_json: bool, **given: Any) -> Non
 @click.option("--version", help="A number or an alias.  [default: live]")
 @click.option("--keep", metavar="A,B,...", help="Input columns to repeat in the output.")
 @click.option("--explain", is_flag=True, default=None, help="Add each field's contribution.")
+@click.option("--activations", is_flag=True, default=None, help="Add the hidden units' values.")
 @click.option("--using", type=click.Choice(["network", "rules"]))
 @click.option(
     "--on-error", type=click.Choice(["request", "record"]), help="record: score the rest."

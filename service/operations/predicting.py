@@ -28,6 +28,7 @@ class Prediction(TypedDict, total=False):
     probabilities: dict[str, float]
     contributions: dict[str, float]
     words: dict[str, list[Word]]
+    activations: list[list[float]]
     score: float
     baseline_score: float
     rule: RuleDocument
@@ -51,6 +52,7 @@ class Outcome:
     findings: Findings
     fired: Ints | None = None
     explanation: Explanation | None = None
+    activations: list[Floats] | None = None
 
     def labels(self) -> list[Label]:
         return list(map(self.version.model.classes.__getitem__, self.classes.tolist()))
@@ -69,6 +71,14 @@ def rules_of(version: Loaded) -> RuleList:
 def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limits) -> Outcome:
     model = version.model
     answers = len(model.classes) + request.explain * len(model.schema.used_fields)
+    if request.activations:
+        if model.network.members > 1:
+            raise InputError(
+                "invalid_option",
+                f"'activations' needs a network of one member, not {model.network.members}. "
+                'Train with "prune": true, or with "params": {"members": 1}.',
+            )
+        answers += sum(model.network.hidden_layers)
     limits.check("answers", table.rows * answers, "numbers in the reply; send smaller batches")
     work = table.rows * model.network.size * (_EXPLAIN_COST if request.explain else 1)
     if table.rows * answers > _INLINE_ANSWERS or work > _INLINE_MULTIPLICATIONS:
@@ -93,6 +103,8 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
         outcome.explanation = explain(model, values, outcome.classes)
         if model.rules is not None:
             outcome.fired = model.rules.first_match(model.schema, values)
+    if request.activations:
+        outcome.activations = model.activations(values)
 
     scored = outcome.classes
     if findings.errors:

@@ -6,8 +6,10 @@ from flask import Blueprint, Response, request, url_for
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
-from bpserve.models.rules.rendering import as_sql, as_text
+from bpserve.models.export.network_document import NetworkDocument, network_document
+from bpserve.models.rules.rendering import as_text, derivation_text
 from bpserve.models.rules.rule_list import RulesDocument
+from bpserve.models.rules.sql import as_sql
 from bpserve.service.extras import require
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.reading import Body
@@ -120,15 +122,27 @@ def evaluate_version(name: str, version: int | str) -> Response:
 @documented({200: RulesDocument}, query=RulesQuery, other_media=("text/plain",))
 def get_rules(name: str, version: int | str) -> Response:
     """Show a version's rules as JSON, as text, or as one SQL CASE expression."""
-    kind = query(RulesQuery).format
+    asked = query(RulesQuery)
     loaded = current_service().catalog.get(name, version)
     rules, model = rules_of(loaded), loaded.model
-    if kind == "json":
+    if asked.format == "json":
         return json_reply(rules.document(model.classes))
-    render = as_sql if kind == "sql" else as_text
-    response = Response(render(rules, model.schema, model.classes), mimetype="text/plain")
+    if asked.format == "sql":
+        text = as_sql(rules, model.schema, model.classes, asked.dialect)
+    else:
+        text = as_text(rules, model.classes)
+        if asked.derivation:
+            text = f"{derivation_text(rules, model.classes)}\n{text}"
+    response = Response(text, mimetype="text/plain")
     response.headers["X-Content-Type-Options"] = "nosniff"
     return response
+
+
+@blueprint.get(f"{_VERSION}/network")
+@documented({200: NetworkDocument})
+def get_network(name: str, version: int | str) -> Response:
+    """Show a version's weights, and how each input is computed from its field."""
+    return json_reply(network_document(current_service().catalog.get(name, version).model))
 
 
 @blueprint.get(f"{_VERSION}/export")

@@ -40,7 +40,8 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
     model = outcome.version.model
     labels, names = outcome.labels(), model.class_names
     is_plain = (
-        not (kept or outcome.findings.errors or outcome.explanation) and outcome.fired is None
+        not (kept or outcome.findings.errors or outcome.explanation or outcome.activations)
+        and outcome.fired is None
     )
     shares = _shares_type(tuple(names)) if is_plain and len(labels) > 8 else None
     predictions: list[Any]
@@ -66,6 +67,10 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
                 prediction["words"] = explanation.words[row]
             prediction["score"] = float(explanation.scores[row])
             prediction["baseline_score"] = float(explanation.baseline_scores[row])
+    if outcome.activations is not None:
+        layers = [layer.tolist() for layer in outcome.activations]
+        for row, prediction in enumerate(predictions):
+            prediction["activations"] = [layer[row] for layer in layers]
     if outcome.fired is not None and model.rules is not None:
         documents = model.rules.documents(model.classes)
         for prediction, index in zip(predictions, outcome.fired.tolist(), strict=True):
@@ -87,6 +92,9 @@ def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
     if (explanation := outcome.explanation) is not None:
         for name, shares in zip(explanation.fields, explanation.contributions.T, strict=True):
             columns[f"contribution_{name}"] = _numbers(shares)
+    for index, layer in enumerate(outcome.activations or []):
+        for unit, activations in enumerate(layer.T):
+            columns[f"activation_{index}_{unit}"] = _numbers(activations)
     if outcome.fired is not None and model.rules is not None:
         names = [*range(1, len(model.rules.rules) + 1), "default"]
         columns["rule"] = [names[index] for index in outcome.fired.tolist()]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from bpserve.models.errors import InputError
 from bpserve.models.evaluation.explanations import explain
 from bpserve.models.fields.numeric import roundest_number
-from bpserve.models.rules.rendering import as_sql, as_text
+from bpserve.models.rules.rendering import as_text
+from bpserve.models.rules.sql import as_sql
 from tests.support import QUICK, XOR, accuracy, customers, fit, probabilities, read
 
 AMOUNT, KIND = 'the "amount"', "it's a kind"
@@ -59,7 +60,7 @@ def test_pruning_leaves_a_small_network_that_is_as_good(churn):
 def test_rules_recover_the_truth_in_round_numbers(churn):
     assert sorted(
         line[3:].partition("  (")[0]
-        for line in as_text(churn.rules, churn.schema, churn.classes).splitlines()[:2]
+        for line in as_text(churn.rules, churn.classes).splitlines()[:2]
     ) == [
         'IF age < 40 AND plan is "free" THEN true',
         "IF spend >= 90 THEN true",

@@ -12,7 +12,8 @@ from bpserve.models.export import bundle
 from bpserve.models.export.onnx_graph import to_onnx
 from bpserve.models.fields.text import LONGEST_TEXT, prepared
 from bpserve.models.limits import Limits
-from bpserve.models.rules.rendering import as_sql, as_text
+from bpserve.models.rules.rendering import as_text
+from bpserve.models.rules.sql import as_sql
 from bpserve.models.training import examples
 from tests.support import (
     QUICK,
@@ -195,7 +196,7 @@ def test_text_adds_to_columns_that_lead():
 def test_rules_test_words_that_are_not_rare():
     records = tickets(400) + [{"message": "hello from Quillfeather", "label": "post"}] * 9
     trained = bundle.loads_untrusted(bundle.dumps(fit(records, rules=True, **QUICK)), Limits())
-    shown = as_text(trained.rules, trained.schema, trained.classes)
+    shown = as_text(trained.rules, trained.classes)
     assert 'message contains "' in shown
     assert "quill" not in shown.lower()
     assert trained.rules.fidelity > 0.95

@@ -14,7 +14,8 @@ from bpserve.models.errors import InputError
 from bpserve.models.export import bundle
 from bpserve.models.export.onnx_graph import to_onnx
 from bpserve.models.limits import Limits
-from bpserve.models.rules.rendering import as_sql, as_text
+from bpserve.models.rules.rendering import as_text
+from bpserve.models.rules.sql import as_sql
 from tests.support import QUICK, accuracy, codes, drifted, fit, labels, probabilities, read
 
 DAY, START = 86_400, 1_650_000_000
@@ -127,7 +128,7 @@ def test_it_is_learnt_as_it_is_posted(draw, kind):
 )
 def test_rules_speak_of_it(name, words):
     model = fit(drawn(KINDS[name][0], 1600), rules=True, **QUICK)
-    assert words in as_text(model.rules, model.schema, model.classes)
+    assert words in as_text(model.rules, model.classes)
     assert model.rules.fidelity > 0.97
 
 
