@@ -12,6 +12,7 @@ Widen = Callable[[int, int, Bools], list[int]]
 """From an axis, one value and the values that are safe, to the most that one test can pass."""
 
 _SEEDS = 6  # cases grown for each rule; more find a wider one, slowly
+_WIDER = 2
 
 
 def cover(
@@ -48,6 +49,10 @@ def _cover(
         pattern, inside, seed = max(grown, key=lambda one: one[1].sum() / (2 + len(one[0])))
         rules.append((pattern, int(answers[seed])))
         cases, answers = cases[:, ~inside], answers[~inside]
+        # Later rules are seldom much wider, so a list that would run too long shows it early.
+        uncovered = len(answers) - np.bincount(answers).max()
+        if uncovered > _WIDER * inside.sum() * (most_rules - len(rules)):
+            return None
     return rules, int(left[0])
 
 

@@ -15,7 +15,7 @@ from bpserve.models.options import RuleMethod, RuleOptions
 from bpserve.models.rules.assembly import Assembly, Pulse, Task
 from bpserve.models.rules.axes import fit_axes
 from bpserve.models.rules.derivation import Derivation, Unit
-from bpserve.models.rules.layers import MOST_UNITS, ClusteredLayer, cluster_a_layer
+from bpserve.models.rules.layers import ClusteredLayer, cluster_a_layer, most_units
 from bpserve.models.rules.questions import questions
 from bpserve.models.rules.rule_list import Rule, RuleList
 from bpserve.models.rules.search import ALWAYS_NEGLIGIBLE, search
@@ -202,7 +202,8 @@ def _warn(
         findings.warn(
             "no_derivation",
             f"The rules come from the search, not from the network's clusters: {cause}. A "
-            f"derivation needs a layer of at most {MOST_UNITS}, with a readable class table.",
+            f"derivation needs a layer of at most {most_units(len(classifier.classes))}, with a "
+            "readable class table.",
         )
 
 

@@ -15,9 +15,9 @@ from bpserve.models.rules.covering import cover
 from bpserve.models.rules.derivation import ClassTable
 
 MOST_UNITS = 16
-"""A layer with more has too many combinations of clusters for a table that a person could read."""
-
+_MOST_UNITS_TIMES_CLASSES = 300
 _CLUSTERED_ROWS = 5_000  # place an edge closely enough; more take longer
+_CLUSTERED_SCORES = 30_000  # rows times classes, which the time grows with
 _MOST_COMBINATIONS = 3_000  # past this, only those that occur are put through the network
 _MOST_TABLE_ROWS = 500
 _FEW_COMBINATIONS = 64
@@ -33,18 +33,25 @@ class ClusteredLayer:
         return self.clustering.clusters(classifier.activations(values)[self.layer])
 
 
+def most_units(classes: int) -> int:
+    """A layer with more needs a class table that no person could read."""
+    return min(MOST_UNITS, _MOST_UNITS_TIMES_CLASSES // classes)
+
+
 def cluster_a_layer(
     classifier: Classifier, values: Values, wanted: float, rng: np.random.Generator
 ) -> ClusteredLayer | None:
     """Of the layers that keep the share `wanted` of the answers, the earliest that has few
     combinations, since a late unit says little more than the class does; else that with fewest."""
-    sample = rng.permutation(len(values))[:_CLUSTERED_ROWS]
+    classes = len(classifier.classes)
+    rows = min(max(_CLUSTERED_SCORES // classes, 1_000), _CLUSTERED_ROWS)
+    sample = rng.permutation(len(values))[:rows]
     layers = classifier.activations(values)
     best, best_rank = None, (math.inf, math.inf)
     for layer in range(len(layers)):
         units = layers[layer].shape[1]
         is_last = layer == len(layers) - 1
-        if units > MOST_UNITS or (
+        if units > most_units(classes) or (
             not is_last and 2**units > 4 * _FEW_COMBINATIONS and layers[-1].shape[1] < units
         ):
             continue

@@ -16,9 +16,14 @@ _TRIAL_RULES = 16
 def search(
     task: Task, rng: np.random.Generator, pulse: Pulse, is_thorough: bool = True
 ) -> Assembly:
-    """Short of `is_thorough`, it takes a third of the time for a list that is a little longer."""
+    """Short of `is_thorough`, it takes a fraction of the time, for a slightly longer list."""
     # Which class is left to the default can halve the list, so the two commonest are both tried.
     defaults = np.argsort(-np.bincount(task.answers), kind="stable")[:2].tolist()
+    if not is_thorough and task.answers.max() > 1:
+        best = Assembly(task, defaults[0], rng)
+        best.grow(task.most_rules, pulse, patience=1)
+        best.simplify(pulse)
+        return best
     trial = task.sample(TRIAL_ROWS, rng)
     kinds = (False, True) if is_thorough else (False,)
     assemblies = [Assembly(trial, default, rng, pure) for default in defaults for pure in kinds]

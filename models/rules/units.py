@@ -16,6 +16,7 @@ from bpserve.models.rules.space import Box, Space
 
 _MOST_EXACT_RULES = 40  # a longer exact list is mostly about combinations that never occur
 _MOST_RULES = 30
+_MOST_RULES_IN_ALL = 80  # of the searched units: more are slow to find, and nobody reads them
 _IDLE_WEIGHT = 0.2  # of a row whose class would be the same in the clusters next to its own
 
 
@@ -51,8 +52,15 @@ def unit_rules(
         if own is None:
             weights = task.weights * _stakes(clustered, clusters, unit)
             problem = replace(task, space=space, answers=clusters[:, unit], weights=weights)
-            problem = replace(problem, most_rules=min(_MOST_RULES, task.most_rules * sizes[unit]))
-            best = search(problem.sample(2 * TRIAL_ROWS, rng), rng, pulse, is_thorough=False)
+            share = _MOST_RULES_IN_ALL * (sizes[unit] - 1) // (sum(sizes) - len(sizes))
+            most = min(max(share, sizes[unit]), _MOST_RULES, task.most_rules * sizes[unit])
+            problem = replace(problem, most_rules=most)
+            best = search(
+                problem.sample(max(2 * TRIAL_ROWS // len(sizes), TRIAL_ROWS // 2), rng),
+                rng,
+                pulse,
+                is_thorough=False,
+            )
             own = Boxes([(draft.box, draft.then) for draft in best.rules], best.default)
         rules = [({axes[at]: test for at, test in box.items()}, then) for box, then in own.rules]
         found.append(replace(own, rules=rules))
