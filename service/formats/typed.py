@@ -94,7 +94,8 @@ def _sample(text: Text) -> list[str]:
 
 def _are_numbers(sample: list[str]) -> bool:
     few = sample[:: 1 + len(sample) // 40]
-    return sum(parse_number(cell) is not None for cell in few) > len(few) / 2
+    numbers = sum(cell.isdecimal() or parse_number(cell) is not None for cell in few)
+    return numbers > len(few) / 2
 
 
 def _marks(sample: list[str]) -> set[DecimalMark]:
