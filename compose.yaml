@@ -4,7 +4,8 @@ x-bpserve: &bpserve
   restart: unless-stopped
   read_only: true
   environment:
-    BPSERVE_DATABASE_URL: postgresql://bpserve:${POSTGRES_PASSWORD:?choose a password}@database/bpserve
+    BPSERVE_DATABASE_URL: postgresql://bpserve@database/bpserve
+    PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password} # outside the URL, it needs no escaping
     BPSERVE_API_KEY: ${BPSERVE_API_KEY:?choose a key}
     BPSERVE_PREDICT_KEY: ${BPSERVE_PREDICT_KEY:-}
   depends_on:
@@ -28,6 +29,7 @@ services:
 
   database:
     image: postgres:17
+    command: postgres -c max_connections=300 # each web worker may open ten, and a replica has up to 8
     restart: unless-stopped
     environment:
       POSTGRES_USER: bpserve

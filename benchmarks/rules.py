@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks import report, tables
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
-from bpserve.models.options import TrainOptions
+from bpserve.models.options import RuleOptions, TrainOptions
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
@@ -98,7 +98,7 @@ def ripper(frames, said) -> tuple[float, float]:
 def measure(name: str, seed: int, with_peers: bool, method: str | None) -> dict:
     training, test, target = parts(name, seed)
     table = Table.from_records(tables.records(training), Limits())
-    options = TrainOptions(target=target, rules={"method": method}, seed=seed)
+    options = TrainOptions(target=target, rules=RuleOptions(method=method), seed=seed)
     model = train(table, options, Limits(), Runtime())
     truth = np.array([model.classes.index(label) for label in test[target]])
     by_rules = model.rules.answers(model.rules.first_match(model.schema, read(model, test)))[0]

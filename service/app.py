@@ -21,7 +21,7 @@ from bpserve.service.operations.service import Service
 from bpserve.service.problems import Problem, problem, problem_of
 from bpserve.service.routes import inference, jobs, layouts, mlflow, models, predictions, probes
 from bpserve.service.settings import Settings
-from bpserve.service.web.access import denial, is_console
+from bpserve.service.web.access import denial, is_console, only_predicts
 from bpserve.service.web.bodies import BODY_FAULT
 from bpserve.service.web.converters import NameConverter, ReferenceConverter
 from bpserve.service.web.direct import DIRECT_VIEWS, Reply
@@ -88,7 +88,7 @@ class Application(Flask):
                 raise request.environ.pop(_FAULT)
             response = self.make_response(self.dispatch_request())
         except Exception as error:
-            response = _error_reply(error, request_id)
+            response = _error_reply(error, request_id, self._settings)
             traceback.clear_frames(error.__traceback__)  # they may hold a large body, in a cycle
         response.headers["X-Request-ID"] = request_id
         self._record(request.environ, request.url_rule, response.status_code, request_id)
@@ -111,7 +111,7 @@ def _request_id(environ: WSGIEnvironment) -> str:
     return given if given and _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()
 
 
-def _error_reply(error: Exception, request_id: str) -> Response:
+def _error_reply(error: Exception, request_id: str, settings: Settings) -> Response:
     if isinstance(error, HTTPException):
         if (error.code or 400) < 400:  # a redirect, such as from /docs to /docs/
             return Response.force_type(error.get_response())  # type: ignore[return-value]
@@ -119,6 +119,8 @@ def _error_reply(error: Exception, request_id: str) -> Response:
         described = problem(code, error.description or error.name, error.code)
     else:
         described = problem_of(error)
+    if described["code"] == "model_not_found" and only_predicts(request.environ, settings):
+        described["detail"] = "There is no model of that name."  # with no hint at the others
     if described["status"] == 500:
         log_fault("request failed", error, request_id=request_id)
     response = _reply_shape(request.path)(described)

@@ -30,6 +30,7 @@ _STATUSES = {
     "unsupported_format": 415,
     "queue_full": 429,
     "internal_error": 500,
+    "damaged_version": 500,
     "missing_extra": 415,
     "database_unavailable": 503,
     "encoder_unavailable": 503,

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bpserve.models.limits import Limits
@@ -26,6 +26,11 @@ def usable_cpus() -> int:
     return cpus
 
 
+def _platform_port() -> int:
+    port = os.environ.get("PORT", "")
+    return int(port) if port.isdecimal() else 8000
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
@@ -37,7 +42,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BPSERVE_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    port: Annotated[int, Field(ge=0, le=65535)] = Field(default_factory=_platform_port)
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cpus(), 8))
     trainers: NonNegativeInt = Field(default_factory=lambda: min(max(usable_cpus() // 2, 1), 4))
     data_dir: Path = Path("bpserve-data")
@@ -64,6 +69,12 @@ class Settings(BaseSettings):
     job_lease_seconds: PositiveFloat = 25
     job_retention_seconds: PositiveFloat = 7 * 86_400
     cache_bytes: PositiveInt = 512 * MIB
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _without_service_link(cls, port: object) -> object:
+        """Kubernetes sets BPSERVE_PORT=tcp://... beside any Service named bpserve."""
+        return _platform_port() if str(port).startswith("tcp://") else port
 
     @cached_property
     def limits(self) -> Limits:

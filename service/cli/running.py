@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,7 +22,7 @@ _EPILOG = "Each option is also an environment variable, such as BPSERVE_DATA_DIR
 
 @click.command(epilog=_EPILOG)
 @click.option("--host", help="[default: 127.0.0.1]")
-@click.option("--port", type=int, help="[default: 8000]")
+@click.option("--port", type=int, help="[default: $PORT, or 8000]")
 @click.option("--workers", type=int, help="Web workers.  [default: from the CPUs]")
 @_trainers
 @_data_dir
@@ -60,6 +61,31 @@ def worker(**given: Any) -> None:
     Supervisor(settings).run()
 
 
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@_data_dir
+def backup(file: Path, **given: Any) -> None:
+    """Copy the SQLite store to FILE, even while the service runs."""
+    import sqlite3
+
+    from bpserve.service.store.backup import back_up
+    from bpserve.service.store.database import database_url
+
+    url = database_url(_settings(given))
+    if url.get_backend_name() != "sqlite":
+        raise click.ClickException("The store is in PostgreSQL: back it up with pg_dump.")
+    if not (store := Path(url.database or "")).is_file():
+        raise click.ClickException(
+            f"There is no store at {store}. Name its folder with --data-dir."
+        )
+    if file.exists() and file.samefile(store):
+        raise click.ClickException(f"{file} is the store itself. Name another file.")
+    try:
+        back_up(store, file)
+    except (OSError, sqlite3.Error) as error:
+        raise click.ClickException(f"The backup to {file} failed: {error}") from None
+
+
 def _settings(given: dict[str, Any]) -> "Settings":
     from pydantic import ValidationError
 
@@ -94,4 +120,4 @@ def _explaining_storage(settings: "Settings") -> Iterator[None]:
         raise
 
 
-COMMANDS = [serve, worker]
+COMMANDS = [serve, worker, backup]

@@ -1,6 +1,6 @@
 """Each web worker's cache of loaded versions, and how it learns that an alias has moved."""
 
-import math
+import contextlib
 import os
 import threading
 import time
@@ -9,13 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from bpserve.models.errors import InputError
+from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.model import Model
 from bpserve.service.blocking import leave_the_loop
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.parsed import Expected
+from bpserve.service.logs import log_fault
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
@@ -23,7 +24,6 @@ from bpserve.service.store.database import Database
 from bpserve.service.store.registry import Registry
 
 _POLL_SECONDS = 0.25
-_SILENCE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,6 @@ class Catalog:
         self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
         self._loading = threading.Lock()
         self._revision = -1
-        self._unanswered_since = math.inf
         self._poller_pid = 0
         self._marker = ChangeMarker(settings, "models")
 
@@ -58,7 +57,7 @@ class Catalog:
         marker = self._marker.read()
         known_at, number = self._pointers.get((name, reference), (b"", 0))
         cached = self._loaded.get((name, number))
-        if cached and (known_at == marker or self._is_database_silent()):
+        if cached and known_at == marker:
             try:
                 self._loaded.move_to_end((name, number))
             except KeyError:  # evicted this instant by another thread
@@ -71,10 +70,6 @@ class Catalog:
         except InputError:
             self._pointers.pop((name, reference), None)
             raise
-        except DATABASE_FAULTS:
-            if cached is None:
-                raise
-            return cached
         self._pointers[name, reference] = marker, loaded.number
         return loaded
 
@@ -85,8 +80,15 @@ class Catalog:
             self._marker.change()
             self._revision = revision
 
-    def _is_database_silent(self) -> bool:
-        return time.monotonic() - self._unanswered_since > _SILENCE_SECONDS
+    def _confirm_pointers(self) -> None:
+        """Ahead of any request, so that what has not changed can still answer in an outage."""
+        marker = self._marker.read()
+        for key, (known_at, number) in list(self._pointers.items()):
+            if known_at != marker:
+                self._pointers.pop(key, None)
+                with contextlib.suppress(InputError):
+                    if self._registry.number(*key) == number:
+                        self._pointers[key] = marker, number
 
     def _load(self, name: str, number: int) -> Loaded:
         if loaded := self._loaded.get((name, number)):
@@ -95,7 +97,14 @@ class Catalog:
             if loaded := self._loaded.get((name, number)):
                 return loaded
             packed = self._registry.bundle(name, number)
-            model = bundle.loads(packed)
+            try:
+                model = bundle.loads(packed)
+            except InputError as error:
+                raise InputError(
+                    "damaged_version",
+                    f"Version {number} of {quote(name)} cannot be opened. {error.message} "
+                    "Restore it from a backup, or retrain.",
+                ) from error
             loaded = self._loaded[name, number] = Loaded(
                 name,
                 number,
@@ -115,10 +124,11 @@ class Catalog:
 
     def _poll(self) -> None:
         while True:
-            self._unanswered_since = min(self._unanswered_since, time.monotonic())
             try:
                 self.sync()
-                self._unanswered_since = math.inf
+                self._confirm_pointers()
             except DATABASE_FAULTS:
                 self._revision = -1
+            except Exception as error:  # without this thread, a moved alias would go unnoticed
+                log_fault("polling for changes failed", error)
             time.sleep(_POLL_SECONDS)

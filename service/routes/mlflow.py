@@ -1,5 +1,6 @@
 """MLflow's scoring protocol."""
 
+from importlib import metadata
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
@@ -65,6 +66,20 @@ def error_reply(problem: Problem) -> Response:
 def ping() -> Response:
     """MLflow's health probe."""
     return Response("\n", mimetype="text/plain")
+
+
+@blueprint.get("/health")
+@documented({200: None}, other_media=("text/plain",))
+def health() -> Response:
+    """MLflow's other name for its health probe."""
+    return ping()
+
+
+@blueprint.get("/version")
+@documented({200: None}, other_media=("text/plain",))
+def release() -> Response:
+    """The release of bpserve, where MLflow gives its own."""
+    return Response(metadata.version("bpserve"), mimetype="text/plain")
 
 
 @blueprint.post("/invocations")

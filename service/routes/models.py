@@ -150,14 +150,15 @@ def get_network(name: str, version: int | str) -> Response:
 def export_version(name: str, version: int | str) -> Response:
     """Download a version as a bundle for another bpserve, or as an ONNX graph."""
     service, kind = current_service(), query(ExportQuery).format
-    number = service.registry.number(name, version)
+    loaded = service.catalog.get(name, version)  # which refuses one that would not open again
+    number = loaded.number
     if kind == "bundle":
         data, extension = service.registry.bundle(name, number), "bpserve"
     else:
         require("onnx", extra="onnx")
         from bpserve.models.export.onnx_graph import to_onnx
 
-        data, extension = to_onnx(service.catalog.get(name, number).model), "onnx"
+        data, extension = to_onnx(loaded.model), "onnx"
     disposition = f"attachment; filename*=UTF-8''{quote(name)}-{number}.{extension}"
     return Response(data, content_type=_RAW, headers={"Content-Disposition": disposition})
 

@@ -14,9 +14,10 @@ from bpserve.models.table.columns import cells_of, find_column
 from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.catalog import Loaded
-from bpserve.service.operations.predicting import Predictions, predict
+from bpserve.service.operations.predicting import Predictions, predict, rules_of
 from bpserve.service.operations.service import Service
 from bpserve.service.options import PredictRequest, validate
+from bpserve.service.web.access import only_predicts
 from bpserve.service.web.answers import Kept, as_csv, as_json
 from bpserve.service.web.direct import Reply, direct
 from bpserve.service.web.openapi import documented
@@ -41,7 +42,9 @@ def predict_records(service: Service, environ: WSGIEnvironment) -> Reply:
         outcome = predict(version, parsed.table, options, service.limits)
     outcome.findings.warnings += parsed.notes
     if not _prefers_csv(environ.get("HTTP_ACCEPT", "")):
-        return Reply.of(as_json(outcome, kept))
+        is_limited = outcome.fired is not None and only_predicts(environ, service.settings)
+        own = _tested_cells(parsed, version, service.limits) if is_limited else None
+        return Reply.of(as_json(outcome, kept, own))
     reply = Reply.of(as_csv(outcome, kept, options.on_error == "record"), "text/csv; charset=utf-8")
     reply.headers += [
         ("X-Model-Version", str(version.number)),
@@ -68,6 +71,13 @@ def _prefers_csv(accept: str) -> bool:
     return (
         "csv" in accept and parse_accept_header(accept, MIMEAccept).best_match(offers) == "text/csv"
     )
+
+
+def _tested_cells(parsed: Parsed, version: Loaded, limits: Limits) -> Kept:
+    columns = parsed.passable_columns(limits)
+    names = {one["field"] for rule in rules_of(version).rules for one in rule.conditions}
+    found = {name: find_column(name, columns) for name in names}
+    return {name: cells_of(columns[column]) for name, column in found.items() if column}
 
 
 def _kept(parsed: Parsed, names: list[str], limits: Limits) -> Kept:

@@ -31,13 +31,18 @@ _POSTGRES_CONNECTION = {
 }
 
 
+def database_url(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "bpserve.sqlite"))
+    return sa.make_url(settings.database_url.get_secret_value())
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         if settings.database_url is None:
-            url = sa.URL.create("sqlite", database=str(settings.folder() / "bpserve.sqlite"))
-        else:
-            url = sa.make_url(settings.database_url.get_secret_value())
+            settings.folder()
+        url = database_url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if not self.is_sqlite:
             if url.get_backend_name() not in ("postgres", "postgresql"):

@@ -17,9 +17,11 @@ from bpserve.service.settings import Settings, is_loopback
 SESSION_COOKIE = "bpserve_session"
 SESSION_SECONDS = 12 * 3600
 
-_PROBES = frozenset({"/healthz", "/readyz", "/ping", "/v2/health/live", "/v2/health/ready"})
+_PROBES = frozenset(
+    {"/healthz", "/readyz", "/ping", "/health", "/v2/health/live", "/v2/health/ready"}
+)
 _PUBLIC = re.compile(r"/openapi\.json|/docs(/.*)?|/console/(static/.*|sign-in)")
-_PREDICTING = re.compile(r"/predict(/layout)?|/invocations|/v2(/.*)?")
+_PREDICTING = re.compile(r"/predict(/layout)?|/invocations|/version|/v2(/.*)?")
 
 
 def is_console(path: str) -> bool:
@@ -33,8 +35,7 @@ def denial(environ: WSGIEnvironment, settings: Settings) -> InputError | None:
     if not settings.has_keys:
         is_rebound = _is_loopback(settings.host) and not _names_loopback(environ.get("HTTP_HOST"))
         return _foreign() if is_rebound or _is_cross_origin(environ) else None
-    scheme, _, key = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-    offered = key.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+    offered = _offered_key(environ)
     if is_key(offered, settings.api_key):
         return None
     if is_console(path) and _is_cross_origin(environ):
@@ -47,6 +48,17 @@ def denial(environ: WSGIEnvironment, settings: Settings) -> InputError | None:
     if is_console(path) and _has_session(environ, settings):
         return None
     return InputError("unauthorized", "Send a valid key as: Authorization: Bearer KEY")
+
+
+def only_predicts(environ: WSGIEnvironment, settings: Settings) -> bool:
+    """Such a caller is told nothing of other models, or of other records."""
+    offered = _offered_key(environ)
+    return is_key(offered, settings.predict_key) and not is_key(offered, settings.api_key)
+
+
+def _offered_key(environ: WSGIEnvironment) -> bytes:
+    scheme, _, key = str(environ.get("HTTP_AUTHORIZATION", "")).partition(" ")
+    return key.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
 def is_key(offered: bytes, key: SecretStr | None) -> bool:

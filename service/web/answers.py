@@ -11,6 +11,7 @@ import msgspec
 
 from bpserve.models.errors import RecordError
 from bpserve.models.evaluation.explanations import BASELINE
+from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
 from bpserve.models.table.numbers import PLAIN_NUMBER
@@ -36,7 +37,8 @@ def _shares_type(names: tuple[str, ...]) -> type | None:
         return None
 
 
-def as_json(outcome: Outcome, kept: Kept) -> bytes:
+def as_json(outcome: Outcome, kept: Kept, own: Kept | None = None) -> bytes:
+    """With `own`, the records' cells by field, a rule names no category but the record's."""
     model = outcome.version.model
     labels, names = outcome.labels(), model.class_names
     is_plain = (
@@ -73,14 +75,28 @@ def as_json(outcome: Outcome, kept: Kept) -> bytes:
             prediction["activations"] = [layer[row] for layer in layers]
     if outcome.fired is not None and model.rules is not None:
         documents = model.rules.documents(model.classes)
-        for prediction, index in zip(predictions, outcome.fired.tolist(), strict=True):
-            prediction["rule"] = documents[index]
+        for row, index in enumerate(outcome.fired.tolist()):
+            rule = documents[index]
+            predictions[row]["rule"] = rule if own is None else _with_own_values(rule, own, row)
     for row, error in _first_errors(outcome).items():
         predictions[row] = {"error": error}
     for name, cells in kept.items():
         for prediction, cell in zip(predictions, cells, strict=True):
             prediction.setdefault("kept", {})[name] = None if is_missing(cell) else cell
     return msgspec.json.encode(reply)
+
+
+def _with_own_values(rule: RuleDocument, own: Kept, row: int) -> RuleDocument:
+    conditions = list(rule["if"])
+    for at, condition in enumerate(conditions):
+        if condition["op"] in ("in", "not_in"):
+            cells = own.get(condition["field"], ())[row : row + 1]
+            conditions[at] = {
+                "field": condition["field"],
+                "op": "in",
+                "value": [*map(plain, cells)],
+            }
+    return {**rule, "if": conditions}
 
 
 def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:

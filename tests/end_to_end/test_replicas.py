@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 import sqlalchemy as sa
 
@@ -63,6 +64,13 @@ def test_a_database_outage(postgres_url, start):
     server = start(database_url=url.set(port=cable.port).render_as_string(False))
     model = server.train(XOR)["model"]
     server.predict(model, XOR)
+    deleted, rolled_back = (server.train(XOR)["model"] for _ in range(2))
+    server.train(XOR, model=rolled_back, promote=True)
+    for name in (deleted, rolled_back):
+        server.predict(name, XOR)
+    server.request("DELETE", f"/models/{deleted}")
+    server.point(rolled_back, 1)
+    time.sleep(1)  # for the worker to confirm the model that has not changed
     job = server.submit(XOR, model=model, params={"epochs": 5000})
     server.job(job, "running")
 
@@ -71,6 +79,8 @@ def test_a_database_outage(postgres_url, start):
         server.get("/readyz"),
         server.get("/models"),
         server.post("/train", {"records": XOR}),
+        server.post("/predict", {"model": deleted, "records": XOR}),
+        server.post("/predict", {"model": rolled_back, "records": XOR}),
     ):
         problem(reply, 503, "database_unavailable")
     assert server.predict(model, XOR)["version"] == 1

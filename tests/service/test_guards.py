@@ -12,6 +12,24 @@ import requests
 from tests.support import BPSERVE, XOR, clean_environment, problem
 
 
+def test_the_predict_key_learns_nothing_of_others(start):
+    server = start(api_key="admin", predict_key="reader")
+    firms = ["acme", "birch", "cedar", "delta"]
+    records = [{"firm": {"name": firms[at % 4]}, "label": at % 4 < 2} for at in range(200)]
+    server.train(records, model="secret-plans", rules=True)
+
+    def reply(key, model, firm="acme"):
+        body = {"model": model, "explain": True, "records": [{"firm": {"name": firm}}]}
+        headers = {"Authorization": f"Bearer {key}"}
+        return requests.post(f"{server.url}/predict", json=body, headers=headers).text
+
+    assert "secret-plans" in reply("admin", "secret-plan")
+    assert "secret-plans" not in reply("reader", "secret-plan")
+    for key, most in (("admin", 2), ("reader", 1)):
+        texts = [reply(key, "secret-plans", firm) for firm in firms]
+        assert max(sum(firm in text for firm in firms) for text in texts) == most
+
+
 def test_keys(start):
     server = start(api_key="admin", predict_key="reader")
     model = server.train(XOR)["model"]

@@ -133,3 +133,5 @@ def test_mlflow_csv_warnings_and_errors(server, churn):
     refused = server.post(path, {"rows": []})
     assert (refused.status_code, refused.json()["error_code"]) == (400, "BAD_REQUEST")
     assert server.get("/ping").ok
+    assert server.get("/health").ok
+    assert server.get("/version").text == server.get("/v2").json()["version"]
