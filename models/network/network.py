@@ -60,6 +60,15 @@ class Network:
             return dense
         return np.append(dense, np.abs(self.sparse_weights).sum(axis=(1, 2)))
 
+    def member(self, index: int) -> "Network":
+        one, sparse = slice(index, index + 1), self.sparse_weights
+        return replace(
+            self,
+            weights=[layer[one] for layer in self.weights],
+            biases=[layer[one] for layer in self.biases],
+            sparse_weights=None if sparse is None else sparse[:, one],
+        )
+
     def compacted(self) -> "Network":
         """With its sparse weights, which are nearly all of its size, in half precision."""
         if self.sparse_weights is None:

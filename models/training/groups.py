@@ -7,6 +7,7 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings
+from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
 from bpserve.models.table.cells import category_key
 from bpserve.models.table.columns import coded, interpret
@@ -22,17 +23,18 @@ def numbered(keys: Ints) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def copies(values: Values, labels: Ints) -> Ints:
+def copies(schema: Schema, values: Values, labels: Ints) -> Ints:
     """A number for each row, shared by rows whose used fields are all the same."""
     rows = len(values)
     multipliers = np.random.default_rng(0)
     digest = np.zeros(rows, np.uint64)
     combinations = math.inf if values.arrays else 1.0
-    for column in [*values.numbers.T, *values.codes.T]:
+    for feature, column in zip(schema.features, [*values.numbers.T, *values.codes.T], strict=False):
         bits = np.nan_to_num(column + 0.0, nan=math.pi).view(np.uint64)
         digest += (bits ^ (bits >> 32)) * (multipliers.integers(2**64, dtype=np.uint64) | 1)
         digest ^= digest >> 29
-        if combinations <= rows:
+        is_computed = feature.terms or (feature.form == "code" and feature.field.kind == "numeric")
+        if combinations <= rows and not is_computed:
             measured = np.nansum(column % 1) > 0
             combinations *= math.inf if measured else len(np.unique(column))
     for block in values.arrays:

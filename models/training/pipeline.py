@@ -19,7 +19,7 @@ from bpserve.models.pruning.rounds import prune
 from bpserve.models.rules.extraction import check_expressible, extract_rules
 from bpserve.models.table.columns import Table
 from bpserve.models.training.dataset import Dataset, read_dataset
-from bpserve.models.training.decision import positive_class
+from bpserve.models.training.decision import positive_class, with_served_thresholds
 from bpserve.models.training.encoding import FittedEncoding
 from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
@@ -62,17 +62,21 @@ def train(
     # Train.
     trainer = Trainer(len(data.classes), limits, runtime, rng)
     trained = trainer.follow(recipe, encoding.views)
+    networks = _final_members(data, recipe, trainer, trained, encoding)
     classifier = Classifier(
         classes=data.classes,
         schema=data.schema,
         encoder=encoding.encoder,
-        network=stack(_final_members(data, recipe, trainer, trained, encoding)),
+        network=stack(networks),
         cutoff=cutoff,
     )
 
     # Calibrate.
     classifier, metrics = calibrate(classifier, *fair_scores(trained), trained, data, splitter)
     values, sample = data.values, rng.permutation(len(data.labels))[:_SAMPLE_ROWS]
+    if networks is trained.networks:
+        unseen = [fold.held_out for fold in folds]
+        classifier, metrics = with_served_thresholds(classifier, metrics, values, unseen, rng)
     baseline = encoding.encoder.dense(values.take(sample)).mean(axis=0)
 
     # Prune.

@@ -37,7 +37,7 @@ _FEWEST_CODES = 12  # fewer values each get a piecewise-linear input anyway
 def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(data.labels))[:_MOST_CODE_ROWS]
-    duplicates = copies(data.values.take(rows), data.labels[rows])
+    duplicates = copies(data.schema, data.values.take(rows), data.labels[rows])
     rows = rows[np.sort(np.unique(duplicates, return_index=True)[1])]
     if len(rows) < _FEWEST_ROWS:
         return data

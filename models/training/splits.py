@@ -82,7 +82,7 @@ class Splitter:
 
 def choose_splitter(data: Dataset, limits: Limits) -> Splitter:
     labels, split = data.labels, data.options.split
-    duplicates = copies(data.values, labels)
+    duplicates = copies(data.schema, data.values, labels)
     if split is not None and split.time is not None:
         times = _times(data, split.time, limits)
         blocks = _kept_together(

@@ -56,7 +56,8 @@ def test_every_route(client):
     assert seen[-1]["status"] == client.job(seen[-1]["id"])["status"] == "succeeded"
     assert next(client.jobs())["id"] == seen[-1]["id"]
     assert client.evaluate(XOR, model)["metrics"]["accuracy"] == 1
-    assert client.rules(model, format="sql").count("WHEN") == len(client.rules(model)["rules"])
+    sql = client.rules(model, format="sql", dialect="sqlite")
+    assert sql.count("WHEN") == len(client.rules(model)["rules"])
     for promote in (False, True, True):
         client.import_bundle(client.export(model), model, promote=promote)
     assert [client.rollback(model)["version"] for _ in range(2)] == [3, 1]

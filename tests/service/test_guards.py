@@ -109,7 +109,12 @@ def test_limits_under_a_memory_cap(start):
         "CLASSES": {"records": [{"x": at % 7, "label": f"c{at}"} for at in range(1001)]},
         "NESTING": {"records": [{**one, "deep": nested(16)} for one in XOR]},
         "WEIGHTS": {"records": XOR, "params": {"hidden_layers": [100_000, 100_000]}},
-        "CELLS": {"records": [{f"f{at % 4000}": 1} for at in range(40_000)]},
+        "CELLS": {
+            "records": [
+                {"v": [at] * 4000 if at < 2 else None, "label": at % 2} for at in range(40_000)
+            ],
+            "fields": {"v": "vector"},
+        },
     }
     for limit, document in too_much.items():
         assert (
