@@ -143,15 +143,15 @@ def to_seconds(cell: object, order: DateOrder | None = None, last_year: int = 20
             return _since_1970(datetime.fromisoformat(text))
         if isinstance(cell, int | float) and not isinstance(cell, bool):
             return _from_number(float(cell))
-    except _OrderError:
+    except _AmbiguityError:
         raise
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{quote(cell)} is not a date; write it as 2024-12-25.")
 
 
-class _OrderError(ValueError):
-    """Day, month and year cannot be told apart, or are not in the field's order."""
+class _AmbiguityError(ValueError):
+    """It may well be a date, but which one cannot be told."""
 
 
 def _since_1970(moment: datetime) -> float:
@@ -159,6 +159,11 @@ def _since_1970(moment: datetime) -> float:
 
 
 def _from_number(number: float) -> float:
+    if 10_000 <= number < 80_000:  # as Unix time, some hour of the first day of 1970
+        raise _AmbiguityError(
+            f"{number:g} looks like a spreadsheet's count of days, whose start varies. Format the "
+            "column as dates, or write it as 2024-12-25."
+        )
     if number.is_integer() and any(19000101 <= number // one <= 21001231 for one in (1, 1e6)):
         digits = str(int(number))
         return _since_1970(datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}"))
@@ -184,13 +189,13 @@ def _order_of(cell: object, parts: Parts, order: DateOrder | None) -> DateOrder:
     if not (orders := _likely_orders(parts)):
         raise ValueError("no such date")
     if order and (order != "year_first" or _is_short(parts)):
-        raise _OrderError(
+        raise _AmbiguityError(
             f"{quote(cell)} is {' or '.join(orders)}, but this field's dates are {order}."
         )
     if len({tuple(int(parts[name]) for name in _PLACES[one]) for one in orders}) > 1:
         swapped = "day and year" if "year_first" in orders else "day and month"
         choices = " or ".join(f'"{one}"' for one in orders)
-        raise _OrderError(
+        raise _AmbiguityError(
             f"in {quote(cell)} {swapped} could be swapped. Write dates as 2024-12-25, "
             f'or train with "date_order": {choices}.'
         )

@@ -120,3 +120,9 @@ def test_any_text_is_read_or_refused(text):
         assert isinstance(to_seconds(text), float)
     except ValueError as error:
         assert text[:20] in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("cell", [45321, "45321", 45321.5])
+def test_a_spreadsheets_day_count_is_not_taken_for_1970(cell):
+    with pytest.raises(ValueError, match="count of days"):
+        to_seconds(cell)
