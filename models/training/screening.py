@@ -31,7 +31,7 @@ _MOST_CODE_ROWS = 30_000  # a code's evidence is its repeats, which a small samp
 _ROWS_FOR_EVERY_CYCLE = (
     30_000  # so many shrug off an idle one, and learn one too faint for the test
 )
-_FEWEST_CODES = 12  # fewer values each get a piecewise-linear input anyway
+_FEWEST_CODES = 10  # between the ends; fewer each get a piecewise-linear input anyway
 
 
 def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
@@ -106,7 +106,10 @@ def _are_codes(numbers: Floats, labels: Ints, rows: Ints) -> bool:
     """Whether a row's class is told better by rows of its very value than by nearby values."""
     if (numbers[rows[:50]] % 1 > 0).any():
         return False
-    rows = rows[~np.isnan(numbers[rows])]
+    # A pile at either end, such as a count's zeros, is no sign: a piece's input tells it apart.
+    rows = rows[
+        (numbers[rows] > np.fmin.reduce(numbers)) & (numbers[rows] < np.fmax.reduce(numbers))
+    ]
     values, places, counts = np.unique(numbers[rows], return_inverse=True, return_counts=True)
     if (
         not _FEWEST_CODES <= len(values) <= len(rows) / 1.5

@@ -286,3 +286,10 @@ def test_portable_keeps_onnx_and_sql_within_reach():
     assert to_onnx(fit(records, portable=True, params={"epochs": 1}))
     with pytest.raises(InputError, match="portable"):
         fit(records, portable=True, fields={"note": "text"})
+
+
+def test_a_count_with_many_zeros_is_not_taken_for_codes():
+    rng = np.random.default_rng(0)
+    counts = (rng.integers(1, 17, 1500) * (rng.random(1500) < 0.5)).tolist()
+    model = fit([{"x": count, "label": count > 0} for count in counts], **QUICK)
+    assert [feature.form for feature in model.schema.features] == ["number"]
