@@ -63,7 +63,7 @@ def read(model, frame):
 
 
 def answers(model, frame) -> np.ndarray:
-    return model.decide(model.probabilities(read(model, frame)))
+    return model.answers(read(model, frame))
 
 
 def cart_conditions(inputs, said, wanted: float) -> int:

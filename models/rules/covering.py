@@ -15,14 +15,19 @@ _SEEDS = 6  # cases grown for each rule; more find a wider one, slowly
 _WIDER = 2
 
 
+def likely_defaults(answers: Ints) -> list[int]:
+    """Which class is left to the default can halve a list, so the two commonest are both tried."""
+    commonest: list[int] = np.argsort(-np.bincount(answers), kind="stable")[:2].tolist()
+    return commonest
+
+
 def cover(
     cases: Ints, answers: Ints, widen: Widen, most_rules: int
 ) -> tuple[list[tuple[Pattern, int]], int] | None:
     """Rules and a default for cases [axes, count], the weightiest first. Combinations that are not
     among them may get any answer. None if it would take more than `most_rules`."""
-    commonest = np.argsort(-np.bincount(answers), kind="stable")[:2].tolist()
     best = None
-    for default in (*commonest, None):
+    for default in (*likely_defaults(answers), None):
         found = _cover(cases, answers, default, widen, most_rules)
         if found is not None and (best is None or _size(found[0]) < _size(best[0])):
             best, most_rules = found, min(most_rules, 2 * len(found[0]))

@@ -50,9 +50,8 @@ def cluster_a_layer(
     best, best_rank = None, (math.inf, math.inf)
     for layer in range(len(layers)):
         units = layers[layer].shape[1]
-        is_last = layer == len(layers) - 1
         if units > most_units(classes) or (
-            not is_last and 2**units > 4 * _FEW_COMBINATIONS and layers[-1].shape[1] < units
+            2**units > 4 * _FEW_COMBINATIONS and layers[-1].shape[1] < units
         ):
             continue
         decide = partial(_answers, classifier, layer)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bpserve.models.rules.assembly import Assembly, Pulse, Task
+from bpserve.models.rules.covering import likely_defaults
 
 ALWAYS_NEGLIGIBLE = 0.005
 TRIAL_ROWS = 6_000
@@ -17,8 +18,7 @@ def search(
     task: Task, rng: np.random.Generator, pulse: Pulse, is_thorough: bool = True
 ) -> Assembly:
     """Short of `is_thorough`, it takes a fraction of the time, for a slightly longer list."""
-    # Which class is left to the default can halve the list, so the two commonest are both tried.
-    defaults = np.argsort(-np.bincount(task.answers), kind="stable")[:2].tolist()
+    defaults = likely_defaults(task.answers)
     if not is_thorough and task.answers.max() > 1:
         best = Assembly(task, defaults[0], rng)
         best.grow(task.most_rules, pulse, patience=1)

@@ -8,6 +8,7 @@ import numpy as np
 from bpserve.models.arrays import Bools, Ints
 from bpserve.models.rules.assembly import Assembly, Pulse, Task
 from bpserve.models.rules.boxes import climb
+from bpserve.models.rules.covering import likely_defaults
 from bpserve.models.rules.derivation import ClassTable
 from bpserve.models.rules.search import ALWAYS_NEGLIGIBLE, TRIAL_ROWS
 from bpserve.models.rules.space import Box, Space
@@ -56,9 +57,7 @@ def flattened(
         assembly.offered, assembly.origins = offered, origins
         return assembly
 
-    lists = [
-        start(default) for default in np.argsort(-np.bincount(derived), kind="stable")[:2].tolist()
-    ]
+    lists = [start(default) for default in likely_defaults(derived)]
     for assembly in lists:
         assembly.grow(task.most_rules, pulse)
     min(lists, key=Assembly.score).rework(pulse, rounds=8)

@@ -3,7 +3,6 @@
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
-from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.text import to_utf8
 from bpserve.service.formats.upload import Format
 from bpserve.service.options import Layout, PredictRequest, ScoringQuery, validate
@@ -34,7 +33,7 @@ def find_layout() -> Response:
         # Imported on first use: a worker that only sees JSON saves Arrow's time and memory.
         from bpserve.service.formats.delimited import read_layout
 
-        model = service.catalog.get(options.model, options.version).model
-        expected = Expected.for_schema(model.schema, model.target).keeping(options.keep)
+        version = service.catalog.get(options.model, options.version)
+        expected = version.expected.keeping(options.keep)
         layout = read_layout(to_utf8(upload.read(), options.charset), options, expected)
     return json_reply(FileStart(format=upload.source.format, layout=layout))
