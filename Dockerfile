@@ -5,10 +5,6 @@ RUN python3 -m venv /opt/bpserve
 WORKDIR /source
 COPY requirements requirements
 RUN /opt/bpserve/bin/pip install --no-cache-dir -r requirements/run.txt
-# gunicorn's C parser has no wheel.
-RUN apt-get update -qq \
-    && apt-get install -qq --no-install-recommends gcc libc6-dev >/dev/null \
-    && /opt/bpserve/bin/pip install --no-cache-dir -r requirements/fast.txt
 COPY . .
 RUN /opt/bpserve/bin/pip install --no-cache-dir --no-deps .
 

@@ -21,14 +21,12 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 lock:
 	$(COMPILE) --extra onnx --extra pretrained --extra xlsx --group dev -o requirements/dev.txt
 	$(COMPILE) --extra onnx --extra pretrained --extra xlsx -c requirements/dev.txt -o requirements/run.txt
-	$(COMPILE) --extra fast -c requirements/dev.txt | grep -i h1c > requirements/fast.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -r $<
-	$(BIN)/python -m pip install --quiet -r requirements/fast.txt || echo "Going without the C parser."
 	$(BIN)/python -m pip install --quiet --no-deps -e .
 	mkdir -p .venv/src/bpserve  # editors follow these links, but not the editable install's hook
 	for part in client examples models service; do ln -sfn ../../../$$part .venv/src/bpserve/$$part; done

@@ -10,6 +10,9 @@ from typing_extensions import TypedDict
 
 LISTED_ERRORS = 20
 
+_MOST_COMPARED = 300  # for a hint, those that start or end alike first
+_LONGEST_COMPARED = 60
+
 
 class RecordError(TypedDict):
     record: int
@@ -36,6 +39,14 @@ class InputError(Exception):
         return self.message
 
 
+class NoSuchModelError(InputError):
+    """Its hint may name another model, so it is kept apart for the callers who may see that."""
+
+    def __init__(self, name: str, others: Iterable[str]) -> None:
+        super().__init__("model_not_found", f"There is no model {quote(name)}.")
+        self.hint = did_you_mean(name, others) or " Train it with POST /train, or name another."
+
+
 @dataclass(slots=True)
 class Findings:
     """Collects the errors and warnings of one pass over a table."""
@@ -43,9 +54,15 @@ class Findings:
     every_error: bool = False
     errors: list[RecordError] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    _rejected: set[int] | None = None
 
     def reject(self, name: str | None, faults: Iterable[tuple[SupportsInt, str]]) -> None:
-        """Note (record, message) faults of one field."""
+        """Note (record, message) faults of one field. With `every_error`, a record keeps only its
+        first, so that memory follows the records and not their cells."""
+        if self.every_error:
+            seen = self._rejected = self._rejected or set()
+            faults = [(record, message) for record, message in faults if record not in seen]
+            seen.update(int(record) for record, _ in faults)
         self.errors.extend(
             {"record": int(record), "field": name, "message": message}
             for record, message in islice(faults, None if self.every_error else LISTED_ERRORS)
@@ -83,8 +100,12 @@ def quote_some(values: Sequence[object], most: int = 5) -> str:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    folded = {option.casefold(): option for option in known}
-    matches = difflib.get_close_matches(name[:200].casefold(), folded, n=1, cutoff=cutoff)
+    name = name[:_LONGEST_COMPARED].casefold()
+    folded = {option[:_LONGEST_COMPARED].casefold(): option for option in known}
+    candidates = list(folded)
+    if len(candidates) > _MOST_COMPARED:
+        candidates.sort(key=lambda other: (other[:3] != name[:3]) + (other[-3:] != name[-3:]))
+    matches = difflib.get_close_matches(name, candidates[:_MOST_COMPARED], n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
 

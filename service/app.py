@@ -1,128 +1,102 @@
 """The Flask application."""
 
-import random
-import re
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
-from wsgiref.types import StartResponse, WSGIEnvironment
+from collections.abc import Callable
 
-from flask import Flask, Response, request
-from flask_swagger_ui import get_swaggerui_blueprint
+from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException
-from werkzeug.routing import Rule
-from werkzeug.wsgi import get_path_info
+from werkzeug.middleware.proxy_fix import ProxyFix
 
+from bpserve.models.errors import NoSuchModelError
 from bpserve.service import telemetry
 from bpserve.service.console import pages
-from bpserve.service.logs import log, log_fault
+from bpserve.service.logs import log_fault
 from bpserve.service.operations.service import Service
 from bpserve.service.problems import Problem, problem, problem_of
-from bpserve.service.routes import inference, jobs, layouts, mlflow, models, predictions, probes
+from bpserve.service.routes import (
+    description,
+    inference,
+    jobs,
+    layouts,
+    mlflow,
+    models,
+    predictions,
+    probes,
+)
 from bpserve.service.settings import Settings
 from bpserve.service.web.access import denial, is_console, only_predicts
 from bpserve.service.web.bodies import BODY_FAULT
 from bpserve.service.web.converters import NameConverter, ReferenceConverter
-from bpserve.service.web.direct import DIRECT_VIEWS, Reply
-from bpserve.service.web.replies import problem_reply
+from bpserve.service.web.journal import log_request, request_id
+from bpserve.service.web.replies import current_service, problem_reply
 
-_REQUEST_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
-_QUIET_BLUEPRINTS = ("predictions.", "layouts.", "inference.", "mlflow.", "probes.")
-_STARTED, _FAULT = "bpserve.started", "bpserve.fault"
+_QUIET_BLUEPRINTS = ("predictions", "layouts", "inference", "mlflow", "probes")
 
 
 def create_app(settings: Settings | None = None) -> Flask:
     """An ordinary WSGI app. Training also needs a trainer: `bpserve serve` or `bpserve worker`."""
-    app = Application(Service(settings or Settings()))
+    service = Service(settings or Settings())
+    service.database.prepare()
+    return app_for(service)
+
+
+def app_for(service: Service) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.extensions["bpserve"] = service
     app.url_map.converters.update(name=NameConverter, version=ReferenceConverter)
-    for module in (predictions, layouts, jobs, models, inference, mlflow, probes, pages):
+    for module in (
+        predictions,
+        layouts,
+        jobs,
+        models,
+        inference,
+        mlflow,
+        probes,
+        description,
+        pages,
+    ):
         app.register_blueprint(module.blueprint)
-    config = {"app_name": "bpserve", "validatorUrl": None}
-    app.register_blueprint(get_swaggerui_blueprint("/docs", "/openapi.json", config=config))
+    app.before_request(_admit)
+    app.after_request(_record)
+    app.register_error_handler(Exception, _error_reply)
+    # These two headers shape only the links in their sender's own reply, so anyone may set them.
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=0, x_proto=1, x_prefix=1)  # type: ignore[method-assign]
     return app
 
 
-class Application(Flask):
-    def __init__(self, service: Service) -> None:
-        super().__init__(__name__, static_folder=None)
-        self.extensions["bpserve"] = self._service = service
-        self._settings = service.settings
-        self._direct_route = lru_cache(maxsize=1024)(self._find_direct_route)
-
-    def wsgi_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        environ[_STARTED] = time.perf_counter()
-        fault = denial(environ, self._settings) or environ.get(BODY_FAULT)
-        route = self._direct_route(environ["REQUEST_METHOD"], environ["PATH_INFO"])
-        if route is not None and fault is None:
-            try:
-                reply = route[1](environ)
-            except Exception as error:
-                fault = error
-            else:
-                request_id = _request_id(environ)
-                reply.headers.append(("X-Request-ID", request_id))
-                self._record(environ, route[0], 200, request_id)
-                return reply(environ, start_response)
-        environ[_FAULT] = fault
-        return super().wsgi_app(environ, start_response)
-
-    def _find_direct_route(
-        self, method: str, path: str
-    ) -> tuple[Rule, Callable[..., Reply]] | None:
-        try:
-            text = path.encode("latin-1").decode(errors="replace")
-            rule, arguments = self.url_map.bind("").match(text, method, return_rule=True)
-        except HTTPException:
-            return None
-        view = DIRECT_VIEWS.get(self.view_functions[rule.endpoint])
-        if view is None or method != "POST":
-            return None
-        return rule, partial(view, self._service, **arguments)
-
-    def full_dispatch_request(self) -> Response:
-        request_id = _request_id(request.environ)
-        try:
-            if request.environ.get(_FAULT) is not None:
-                raise request.environ.pop(_FAULT)
-            response = self.make_response(self.dispatch_request())
-        except Exception as error:
-            response = _error_reply(error, request_id, self._settings)
-            traceback.clear_frames(error.__traceback__)  # they may hold a large body, in a cycle
-        response.headers["X-Request-ID"] = request_id
-        self._record(request.environ, request.url_rule, response.status_code, request_id)
-        return response
-
-    def _record(
-        self, environ: WSGIEnvironment, rule: Rule | None, status: int, request_id: str
-    ) -> None:
-        seconds, method = time.perf_counter() - environ[_STARTED], environ["REQUEST_METHOD"]
-        route = "unmatched" if rule is None else rule.rule
-        telemetry.count_request(route, method if method in _METHODS else "other", status, seconds)
-        is_quiet = rule is not None and rule.endpoint.startswith(_QUIET_BLUEPRINTS)
-        if status >= 400 or not is_quiet or self._settings.log_every_request:
-            details = {"method": method, "path": get_path_info(environ)[:200], "status": status}
-            log("request", request_id=request_id, **details, seconds=round(seconds, 6))
+def _admit() -> None:
+    g.started, g.request_id = time.perf_counter(), request_id(request.environ)
+    fault = denial(request.environ, current_service().settings) or request.environ.get(BODY_FAULT)
+    if fault is not None:
+        raise fault
 
 
-def _request_id(environ: WSGIEnvironment) -> str:
-    given: str = environ.get("HTTP_X_REQUEST_ID", "")
-    return given if given and _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()
+def _record(response: Response) -> Response:
+    response.headers["X-Request-ID"] = g.request_id
+    seconds, status = time.perf_counter() - g.started, response.status_code
+    route = "unmatched" if request.url_rule is None else request.url_rule.rule
+    method = request.method if request.method in _METHODS else "other"
+    telemetry.count_requests(route, method, status, [seconds])
+    is_quiet = status < 400 and request.blueprint in _QUIET_BLUEPRINTS
+    if not is_quiet or current_service().settings.log_every_request:
+        log_request(request.environ, g.request_id, status, seconds)
+    return response
 
 
-def _error_reply(error: Exception, request_id: str, settings: Settings) -> Response:
+def _error_reply(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        if (error.code or 400) < 400:  # a redirect, such as from /docs to /docs/
-            return Response.force_type(error.get_response())  # type: ignore[return-value]
         code = error.name.lower().replace(" ", "_")
         described = problem(code, error.description or error.name, error.code)
     else:
         described = problem_of(error)
-    if described["code"] == "model_not_found" and only_predicts(request.environ, settings):
-        described["detail"] = "There is no model of that name."  # with no hint at the others
+    settings = current_service().settings
+    if isinstance(error, NoSuchModelError) and not only_predicts(request.environ, settings):
+        described["detail"] += error.hint
     if described["status"] == 500:
-        log_fault("request failed", error, request_id=request_id)
+        log_fault("request failed", error, request_id=g.request_id)
+    traceback.clear_frames(error.__traceback__)  # they may hold a large body, in a cycle
     response = _reply_shape(request.path)(described)
     if described["status"] == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

@@ -33,7 +33,7 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logger.setLevel(logging.INFO)
-    for name in ("dbos", "gunicorn.error"):
+    for name in ("dbos", "gunicorn.error", "uvicorn.error"):
         library = logging.getLogger(name)
         library.handlers, library.propagate = [handler], False
         library.setLevel(logging.WARNING)

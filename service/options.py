@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -23,6 +23,8 @@ from bpserve.models.rules.sql import Dialect
 
 DEFAULT_MODEL = "default"
 LIVE = "live"
+
+_LONGEST_REMEMBERED = 200
 
 Options = TypeVar("Options")
 
@@ -117,6 +119,10 @@ class PredictRequest(ScoringQuery):
     keep: Names = field(default_factory=list)
     """Input columns to repeat in each answer."""
 
+    @property
+    def shows_rules(self) -> bool:
+        return self.explain or self.using == "rules"
+
 
 @dataclass(frozen=True)
 class AliasRequest(Request):
@@ -198,6 +204,20 @@ def validate(kind: type[Options], given: Mapping[str, Any]) -> Options:
     except ValidationError as error:
         raise _explained(kind, error) from None
     return options
+
+
+def validate_often(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    """`validate`, remembering the few short options that a caller sends with every request."""
+    for value in given.values():
+        if type(value) is not str or len(value) > _LONGEST_REMEMBERED:
+            return validate(kind, given)
+    options: Options = _remembered(kind, tuple(given.items()))  # type: ignore[arg-type]
+    return options
+
+
+@lru_cache(maxsize=1024)
+def _remembered(kind: Any, items: tuple[tuple[str, str], ...]) -> Any:
+    return validate(kind, dict(items))
 
 
 def _explained(kind: Any, error: ValidationError) -> InputError:

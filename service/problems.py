@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError, RecordError
 
 DATABASE_FAULTS = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
+NO_DATABASE = "The database does not answer. Try again shortly."
 
 # Any other code is about the content of a well-formed request: 422.
 _STATUSES = {
@@ -22,6 +23,7 @@ _STATUSES = {
     "version_not_found": 404,
     "job_not_found": 404,
     "no_rules": 404,
+    "request_timeout": 408,
     "version_in_use": 409,
     "job_finished": 409,
     "job_cancelled": 409,
@@ -29,11 +31,13 @@ _STATUSES = {
     "body_too_large": 413,
     "unsupported_format": 415,
     "queue_full": 429,
+    "headers_too_large": 431,
     "internal_error": 500,
     "damaged_version": 500,
     "missing_extra": 415,
     "database_unavailable": 503,
     "encoder_unavailable": 503,
+    "shutting_down": 503,
     "storage_full": 507,
 }
 
@@ -73,7 +77,7 @@ def problem_of(error: BaseException) -> Problem:
             "Free some space and try again.",
         )
     if isinstance(error, DATABASE_FAULTS):
-        return problem("database_unavailable", "The database does not answer. Try again shortly.")
+        return problem("database_unavailable", NO_DATABASE)
     if isinstance(error, MemoryError):
         return problem("out_of_memory", "The server has too little memory for this input.")
     return problem("internal_error", "The service failed unexpectedly. Its log has the details.")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from bpserve.models.arrays import Floats
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.encoder_files import EncoderFiles, find_encoder_files, unavailable
 from bpserve.service.extras import require
 from bpserve.service.settings import Settings
@@ -52,7 +51,6 @@ class SentenceEncoder:
 
     def embed(self, texts: Sequence[str]) -> Floats:
         """[rows, width] float32, each of unit length."""
-        leave_the_loop()
         embeddings = np.empty((len(texts), self.width), np.float32)
         first_rows: dict[str, int] = {}
         for row, text in enumerate(texts):
@@ -81,7 +79,6 @@ def load_sentence_encoder(settings: Settings) -> SentenceEncoder:
     again."""
     key = settings.text_encoder, settings.data_dir
     if key not in _loaded:
-        leave_the_loop()
         with _loading:
             if key not in _loaded:
                 _loaded[key] = _load(settings)

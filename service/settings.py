@@ -7,9 +7,18 @@ import math
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bpserve.models.limits import Limits
@@ -45,9 +54,18 @@ class Settings(BaseSettings):
     port: Annotated[int, Field(ge=0, le=65535)] = Field(default_factory=_platform_port)
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cpus(), 8))
     trainers: NonNegativeInt = Field(default_factory=lambda: min(max(usable_cpus() // 2, 1), 4))
+    spare_trainer: bool = True
     data_dir: Path = Path("bpserve-data")
     database_url: SecretStr | None = None
     text_encoder: str = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
+
+    path_prefix: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9._~-]+)*$")] = ""
+    allowed_hosts: str = ""
+    keep_alive_seconds: NonNegativeInt = (
+        75  # longer than a load balancer's, so that it closes first
+    )
+    stall_seconds: PositiveFloat = 30
+    drain_seconds: NonNegativeFloat = 2
 
     api_key: SecretStr | None = None
     predict_key: SecretStr | None = None
@@ -62,7 +80,10 @@ class Settings(BaseSettings):
     max_nesting: PositiveInt = Limits.nesting
     max_weights: PositiveInt = Limits.weights
     max_cells: PositiveInt = Limits.cells
+    max_scored_cells: PositiveInt = 32_000_000
+    max_records: PositiveInt = 2_000_000
     max_answers: PositiveInt = Limits.answers
+    max_reply_bytes: PositiveInt = Limits.reply_bytes
     max_job_seconds: PositiveFloat = 3600
     max_queued_jobs: PositiveInt = 100
     max_job_tries: PositiveInt = 4
@@ -76,15 +97,37 @@ class Settings(BaseSettings):
         """Kubernetes sets BPSERVE_PORT=tcp://... beside any Service named bpserve."""
         return _platform_port() if str(port).startswith("tcp://") else port
 
-    @cached_property
-    def limits(self) -> Limits:
-        names = Limits.__annotations__.keys() - {"unpacked_bytes"}
-        limits = {name: getattr(self, f"max_{name}") for name in names}
-        return Limits(**limits, unpacked_bytes=self.max_body_bytes)
+    @field_validator("path_prefix", mode="before")
+    @classmethod
+    def _with_one_slash(cls, prefix: object) -> str:
+        return f"/{str(prefix).strip('/')}".rstrip("/")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_spare_beyond_a_given_count(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"spare_trainer": "trainers" not in given} | given
 
     @cached_property
     def training_limits(self) -> Limits:
-        return dataclasses.replace(self.limits, unpacked_bytes=self.max_train_bytes)
+        names = Limits.__annotations__.keys() - {"records", "unpacked_bytes", "cells_setting"}
+        limits = {name: getattr(self, f"max_{name}") for name in names}
+        return Limits(**limits, unpacked_bytes=self.max_train_bytes)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """For scoring, which any caller may ask for, and which runs beside other requests."""
+        cells, setting = min((self.max_cells, "cells"), (self.max_scored_cells, "scored_cells"))
+        return dataclasses.replace(
+            self.training_limits,
+            records=self.max_records,
+            cells=cells,
+            cells_setting=setting,
+            unpacked_bytes=self.max_body_bytes,
+        )
+
+    @cached_property
+    def public_hosts(self) -> frozenset[str]:
+        return frozenset(self.allowed_hosts.lower().replace(",", " ").split())
 
     @cached_property
     def has_keys(self) -> bool:

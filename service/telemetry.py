@@ -1,5 +1,6 @@
 """Prometheus metrics, summed over the workers of one server."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -14,6 +15,7 @@ from bpserve.models.arrays import Ints
 from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import JobStore
+from bpserve.service.store.registry import Registry
 
 _OWN = CollectorRegistry()
 _REQUESTS = Counter(
@@ -39,10 +41,11 @@ def _request_metrics(route: str, method: str, status: int) -> tuple[Counter, His
 _prediction_counter = lru_cache(maxsize=16_384)(_PREDICTIONS.labels)
 
 
-def count_request(route: str, method: str, status: int, seconds: float) -> None:
+def count_requests(route: str, method: str, status: int, seconds: Sequence[float]) -> None:
     counter, histogram = _request_metrics(route, method, status)
-    counter.inc()
-    histogram.observe(seconds)
+    counter.inc(len(seconds))
+    for one in seconds:
+        histogram.observe(one)
 
 
 def count_predictions(model: str, class_names: Sequence[str], classes: Ints) -> None:
@@ -54,21 +57,30 @@ def count_predictions(model: str, class_names: Sequence[str], classes: Ints) -> 
             _prediction_counter(model, name).inc(count)
 
 
-class _StoreCollector(Collector):
-    """Figures from the database, which are the same on every replica."""
+class _Everything(Collector):
+    """This server's counts, and figures from the database, which every replica shares."""
 
-    def __init__(self, database: Database, jobs: JobStore) -> None:
-        self._database, self._jobs = database, jobs
+    def __init__(self, database: Database, jobs: JobStore, registry: Registry) -> None:
+        self._database, self._jobs, self._registry = database, jobs, registry
 
     def collect(self) -> Iterator[Metric]:
-        up = "bpserve_database_up", "Whether the database answers."
-        try:
-            totals = self._database.counters()
-            statuses = [job.status for job in self._jobs.active()]
-        except DATABASE_FAULTS:
-            yield GaugeMetricFamily(*up, 0)
-            return
-        yield GaugeMetricFamily(*up, 1)
+        is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+        counts = list((MultiProcessCollector(None) if is_shared else _OWN).collect())  # type: ignore[no-untyped-call]
+        stored = []
+        with contextlib.suppress(*DATABASE_FAULTS):
+            if self._database.answers():
+                stored, names = list(self._stored()), {*self._registry.names(), None}
+                for metric in counts:  # a deleted model's series go with it
+                    metric.samples = [
+                        one for one in metric.samples if one.labels.get("model") in names
+                    ]
+        yield from counts + stored
+        yield GaugeMetricFamily(
+            "bpserve_database_up", "Whether the database answers.", bool(stored)
+        )
+
+    def _stored(self) -> Iterator[Metric]:
+        totals, statuses = self._database.counters(), [job.status for job in self._jobs.active()]
         yield GaugeMetricFamily("bpserve_queue_depth", "Jobs waiting.", statuses.count("queued"))
         yield GaugeMetricFamily("bpserve_jobs_running", "Jobs running.", statuses.count("running"))
         yield SummaryMetricFamily(
@@ -76,11 +88,5 @@ class _StoreCollector(Collector):
         )
 
 
-def exposition(database: Database, jobs: JobStore) -> bytes:
-    registry = CollectorRegistry()
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    else:
-        registry.register(_OWN)
-    registry.register(_StoreCollector(database, jobs))
-    return generate_latest(registry)
+def exposition(database: Database, jobs: JobStore, registry: Registry) -> bytes:
+    return generate_latest(_Everything(database, jobs, registry))

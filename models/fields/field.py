@@ -71,6 +71,11 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
     """Whether the option `portable` allows it."""
 
     @property
+    def reading_cost(self) -> int:
+        """The time that its slowest cells take to read, as a multiple of a number's."""
+        return 8
+
+    @property
     def gathers(self) -> bool:
         """Whether it takes the keys under its name that are no fields of their own."""
         return False

@@ -55,6 +55,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
 
     datatype = "FP64"
     example = "a number"
+    reading_cost = 1
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:

@@ -28,7 +28,7 @@ from bpserve.models.table.columns import (
 )
 from bpserve.models.table.nesting import OTHER_KEYS, gathered, parents
 
-_SPELLING_HINTS = 20  # each compares a name with every unknown one
+_SPELLING_HINTS = 10  # each compares a name with the unknown ones
 
 
 class _Group(NamedTuple):
@@ -63,6 +63,20 @@ class Schema:
     @cached_property
     def used_names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.used_fields)
+
+    @cached_property
+    def positional_fields(self) -> list[Field]:
+        return [field for field in self.fields if field.kind != "ignored"]
+
+    @cached_property
+    def names_by_width(self) -> dict[int, list[str]]:
+        """For a row without names, which has all of the ignored fields or none."""
+        orders = self.positional_fields, self.fields
+        return {len(fields): [field.name for field in fields] for fields in orders}
+
+    @cached_property
+    def reading_cost(self) -> int:
+        return sum(field.reading_cost for field in self.used_fields)
 
     @cached_property
     def places(self) -> list[list[int]]:
@@ -199,6 +213,7 @@ class Schema:
 
     def bind(self, table: Table, findings: Findings, limits: Limits) -> Sequence[Column]:
         """The column of each used field."""
+        limits.check("records", table.rows, "records")
         limits.check("cells", table.rows * self._counts[2], "cells (records times fields)")
         if table.strays:
             table.reject_strays(findings)

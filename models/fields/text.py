@@ -48,6 +48,9 @@ def words_in(text: str) -> list[str]:
     return [pair or word for pair, word in _WORD.findall(text)]
 
 
+_ENCODER_COST = 10_000  # a long text, or loading the encoder
+
+
 class TextField(Field, frozen=True, kw_only=True, tag="text"):
     codes: CategoricalField | None = None
     """For values that repeat often."""
@@ -90,6 +93,10 @@ class TextField(Field, frozen=True, kw_only=True, tag="text"):
             encoder_checksum=None if encoder is None else encoder.checksum,
             encoder_width=0 if encoder is None else encoder.width,
         )
+
+    @property
+    def reading_cost(self) -> int:
+        return _ENCODER_COST if self.encoder_width else super().reading_cost
 
     def features(self) -> list[Feature]:
         features = [Feature(self, "text", name=self.name), Feature(self, "number")]

@@ -30,6 +30,10 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
     def width(self) -> int:
         return self.length
 
+    @property
+    def reading_cost(self) -> int:
+        return 1 + self.length // 16
+
     @classmethod
     def recognises(cls, survey: Survey) -> bool:
         lists = survey.lists

@@ -61,7 +61,10 @@ class Conventions:
     """Such files often come from places where a dot groups thousands."""
 
 
-@dataclass(frozen=True, slots=True)
+_NO_CONVENTIONS = Conventions()
+
+
+@dataclass(slots=True)
 class Table:
     rows: int
     columns: dict[str, Column]
@@ -69,13 +72,17 @@ class Table:
     """Whether some cell may be ABSENT. Only tuples and scattered columns hold such cells."""
     strays: tuple[int, ...] = ()
     """The rows whose record was not an object. They have no cells."""
-    conventions: Conventions = Conventions()
+    conventions: Conventions = _NO_CONVENTIONS
     objects: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     """The columns that `flattened` has taken apart, as they were."""
 
     @classmethod
     def from_records(cls, records: Sequence[Any], limits: Limits) -> "Table":
         """Turn parsed JSON objects into columns. Nested objects stay cells until `flattened`."""
+        if len(records) == 1 and type(record := records[0]) is dict:  # the usual request
+            limits.check("fields", len(record), "fields")
+            return cls(1, dict(zip(record, zip(record.values()), strict=True)))
+        limits.check("records", len(records), "records")
         if not set(map(type, records)) <= {dict}:
             strays = tuple(row for row, record in enumerate(records) if type(record) is not dict)
             objects = [record if type(record) is dict else {} for record in records]
@@ -100,6 +107,21 @@ class Table:
                 column.rows.append(row)
                 column.cells.append(cell)
         return cls(len(records), dict(scattered), ragged=True)
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table | None":
+        """The rows of several, if they are plain JSON cells under the same names."""
+        names = list(tables[0].columns)
+        for table in tables:
+            is_plain = not (table.ragged or table.strays) and table.conventions is _NO_CONVENTIONS
+            if not is_plain or list(table.columns) != names:
+                return None
+        parts = [table.columns.values() for table in tables]
+        if set(map(type, chain.from_iterable(parts))) != {tuple}:
+            return None
+        columns: Any = zip(*parts, strict=True)
+        cells = map(tuple, map(chain.from_iterable, columns))
+        return cls(sum(table.rows for table in tables), dict(zip(names, cells, strict=True)))
 
     def flattened(self, limits: Limits, whole: Container[str] = (), path: str = "") -> "Table":
         """Give each key of a nested object its own column, under a dotted name. The columns
@@ -207,11 +229,16 @@ def coded(column: Column) -> Coded:
 
 def find_column(name: str, names: Collection[str]) -> str | None:
     """The column called `name`, or else the only one that differs just in case and spaces."""
-    if name in names:
-        return name
-    loose = loose_name(name)
-    matches = [other for other in names if loose_name(other) == loose]
-    return matches[0] if len(matches) == 1 else None
+    return name if name in names else column_finder(names)(name)
+
+
+def column_finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """`find_column`, for many names."""
+    by_loose_name: dict[str, str | None] = {}
+    for name in names:
+        loose = loose_name(name)
+        by_loose_name[loose] = None if loose in by_loose_name else name
+    return lambda name: name if name in names else by_loose_name.get(loose_name(name))
 
 
 def interpret(

@@ -55,9 +55,7 @@ def worker(**given: Any) -> None:
     settings = _settings(given)
     logs.configure()
     with _explaining_storage(settings):
-        database = Database(settings)
-        database.migrate()
-        database.engine.dispose()
+        Database(settings).prepare()
     Supervisor(settings).run()
 
 
@@ -109,11 +107,12 @@ def _explaining_storage(settings: "Settings") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        from alembic.util import CommandError
         from sqlalchemy.exc import SQLAlchemyError
 
-        if isinstance(error, CommandError):
-            raise click.ClickException(f"The database is from a newer release: {error}") from None
+        from bpserve.service.store.migrating import UnusableDatabaseError
+
+        if isinstance(error, UnusableDatabaseError):
+            raise click.ClickException(f"The database cannot be used: {error}") from None
         if isinstance(error, SQLAlchemyError):
             cause = getattr(error, "orig", None) or error
             raise click.ClickException(f"The database cannot be opened: {cause}") from None

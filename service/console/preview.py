@@ -19,9 +19,9 @@ _MOST_BYTES = 8 * MIB
 def preview_fields(upload: Upload, limits: Limits) -> list[FieldReport]:
     if upload.size > _MOST_BYTES:
         raise InputError("body_too_large", "This file is too large to preview. Type its target.")
-    body = Body(upload.source, upload.read())
-    options = validate(TrainRequest, body.options)
     limits = replace(limits, unpacked_bytes=4 * _MOST_BYTES, cells=5_000_000)
-    parsed = body.table(options, lambda: Expected.for_training(options), limits)
+    body = Body(upload.source, upload.read(), limits)
+    options = validate(TrainRequest, body.options)
+    parsed = body.table(options, Expected.for_training(options))
     fields = infer_fields(parsed.table.flattened(limits), options, limits, Findings(), {})
     return Schema(fields).describe()

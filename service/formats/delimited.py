@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -18,7 +17,7 @@ from bpserve.models.table.numbers import PLAIN_NUMBER, Notation
 from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
 from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.text import Bytes
+from bpserve.service.formats.text import Bytes, occurrences
 from bpserve.service.options import FileOptions, Layout, validate
 
 _SEPARATORS = "\t;|,"
@@ -160,5 +159,5 @@ def _read_regular(
     end = len(data)
     while data[end - 1] in b"\r\n":
         end -= 1
-    lines = range(first_line, np.count_nonzero(np.frombuffer(data, np.uint8, end) == 10) + 2)
+    lines = range(first_line, occurrences(data, b"\n") - data.count(b"\n", end) + 2)
     return Grid(table.columns, lines) if len(lines) == table.num_rows else None

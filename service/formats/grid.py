@@ -13,11 +13,9 @@ import pyarrow.compute as pc
 from bpserve.models.errors import quote
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, DecimalMark, Table
-from bpserve.service.formats.header import Header, Row, filled_length
+from bpserve.service.formats.header import TOTAL, Header, Row, filled_length
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.typed import Text, coded_text, is_text, typed_columns
-
-_TOTAL = r"^(?i:(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|总计|合計)):?$"
 
 
 @dataclass
@@ -121,7 +119,7 @@ def _totals_error(line: int) -> Exception:
 
 def _refuse_totals_by_name(grid: Grid) -> None:
     for column in filter(is_text, grid.columns[:3]):
-        is_named = len(column) > 3 and pc.match_substring_regex(column[-1:], _TOTAL)[0].as_py()
+        is_named = len(column) > 3 and pc.match_substring_regex(column[-1:], TOTAL)[0].as_py()
         if is_named and len(column.filter(pc.equal(column, column[-1]))) == 1:
             raise _totals_error(grid.lines[-1])
 

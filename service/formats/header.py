@@ -14,6 +14,7 @@ Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 SAMPLE_ROWS = 60
+TOTAL = r"^(?i:(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|总计|合計)):?$"
 _MOST_TITLE_ROWS = 30
 
 

@@ -9,7 +9,7 @@ from bpserve.models.errors import InputError
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
 from bpserve.service.formats.parsed import Parsed
-from bpserve.service.formats.text import Bytes
+from bpserve.service.formats.text import Bytes, occurrences
 
 _decode = msgspec.json.Decoder().decode
 
@@ -29,7 +29,19 @@ def parse_json(data: Bytes, what: str = "The body") -> Any:
         raise InputError("malformed_body", f"{what} is not valid JSON: {error}.{hint}") from None
 
 
+def check_containers(data: Bytes, limits: Limits) -> None:
+    """Before parsing, which makes 64 bytes of each `{}`."""
+    most = limits.containers
+    if len(data) > most and (found := occurrences(data, b"{") + occurrences(data, b"[")) > most:
+        raise InputError(
+            "limit_exceeded",
+            f"Too many JSON objects and lists: {found:,}, where the limit is {most:,} (one for "
+            "every 16 bytes that a body may have). Send smaller batches.",
+        )
+
+
 def read_json_lines(data: Bytes, limits: Limits) -> Parsed:
+    check_containers(data, limits)
     lines, records = [], []
     for number, line in enumerate(bytes(data).splitlines(), 1):
         if line.strip():

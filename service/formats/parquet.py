@@ -19,6 +19,7 @@ from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.text import Bytes
 from bpserve.service.formats.typed import coded_text
 
+_TEXT_ALLOWANCE = 4  # repeated text costs far less than a body of that size would
 _DECIMAL_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -31,9 +32,12 @@ def read_parquet(data: Bytes, expected: Expected, limits: Limits) -> Parsed:
         file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(data)), read_dictionary=paths)
         roots = _roots(file.schema_arrow, limits)
         wanted = {name: root for name, root in roots.items() if _is_wanted(name, expected)}
+        limits.check("records", metadata.num_rows, "records")
         _check_size(file, set(wanted.values()), limits)
         table = file.read(list(dict.fromkeys(wanted.values())), use_threads=False)
         limits.check("cells", table.num_rows, "cells")  # rows cost memory even with no columns
+        text_bytes = sum(_text_bytes(part) for column in table.columns for part in column.chunks)
+        limits.check_unpacked(text_bytes, _TEXT_ALLOWANCE)
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
         # The others stay, by name only, for hints about misspelling.
@@ -77,6 +81,19 @@ def _check_size(file: Any, roots: set[str], limits: Limits) -> None:
     chunks = [group.column(index) for group in groups for index in leaves]
     limits.check("cells", sum(chunk.num_values for chunk in chunks), "cells")
     limits.check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks))
+
+
+def _text_bytes(array: Any) -> int:
+    """Of the strings that a dictionary holds once, if each cell had its own."""
+    if pa.types.is_dictionary(array.type):
+        if not (
+            _is_binary(kind := array.type.value_type) or kind in (pa.string(), pa.large_string())
+        ):
+            return 0
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if pa.types.is_struct(array.type):
+        return sum(map(_text_bytes, array.flatten()))
+    return _text_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
 def _column(column: Any, is_kept: bool = False) -> Column:

@@ -15,7 +15,7 @@ from bpserve.models.table.nesting import OTHER_KEYS, parents
 from bpserve.models.table.numbers import Notation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expected:
     """Loose column names that help to read a file whose cells are all text."""
 

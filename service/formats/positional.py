@@ -20,17 +20,14 @@ def table_of_columns(columns: dict[str, Column]) -> Table:
 def by_position(schema: Schema, rows: NDArray[Any] | list[list[Any]]) -> Table:
     """Rows whose values follow the order of `fields`, with or without ignored ones."""
     width = rows.shape[1] if isinstance(rows, np.ndarray) else len(rows[0])
-    used = [field for field in schema.fields if field.kind != "ignored"]
+    used = schema.positional_fields
     if len(used) == 1 and used[0].kind == "vector" and used[0].width == width:
         return Table(
             len(rows), {used[0].name: rows if isinstance(rows, np.ndarray) else tuple(rows)}
         )
-    for fields in (schema.fields, used):
-        if len(fields) == width:
-            columns = rows.T if isinstance(rows, np.ndarray) else zip(*rows, strict=True)
-            return Table(
-                len(rows), dict(zip([field.name for field in fields], columns, strict=True))
-            )
+    if (names := schema.names_by_width.get(width)) is not None:
+        columns = rows.T if isinstance(rows, np.ndarray) else zip(*rows, strict=True)
+        return Table(len(rows), dict(zip(names, columns, strict=True)))
     raise InputError(
         "invalid_records",
         f"Rows without names have {width} values, but the model has {len(schema.fields)} fields: "

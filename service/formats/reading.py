@@ -2,29 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from bpserve.models.errors import InputError, did_you_mean, quote
 from bpserve.models.limits import Limits
+from bpserve.models.options import Params
 from bpserve.models.table.columns import Conventions, Table
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.extras import require
-from bpserve.service.formats.jsontext import parse_json, read_json_lines
+from bpserve.service.formats.jsontext import check_containers, parse_json, read_json_lines
 from bpserve.service.formats.parsed import Expected, Parsed
-from bpserve.service.formats.text import Bytes, to_utf8
+from bpserve.service.formats.short_sheet import read_short_sheet
+from bpserve.service.formats.text import Bytes, occurrences, to_utf8
 from bpserve.service.formats.uniform import read_uniform
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.options import DEFAULT_MODEL, FileOptions, TrainRequest, validate
 
-_CHECKED_AT_ONCE_BYTES = 256 << 10
-_INLINE_RECORDS = 2_000
+_QUICK_BYTES = 1 << 20
+_QUICK_EPOCHS = 1_000
 
 
 class Body:
     """Reading takes two steps, because the options say which model's fields to expect."""
 
-    def __init__(self, source: Source, data: Bytes) -> None:
-        self._format, self._data = source.format, data
+    def __init__(self, source: Source, data: Bytes, limits: Limits) -> None:
+        self._format, self._data, self._limits = source.format, data, limits
         self.options: dict[str, Any] = source.options
         self._records: list[Any] | Table | None = None
         if source.format != "json":
@@ -32,6 +33,7 @@ class Body:
         if "charset" in source.options or not data.startswith((b'{"', b"{\n", b"[{")):
             data = to_utf8(data, str(source.options.get("charset", "")))
         self._data = b""
+        check_containers(data, limits)
         if uniform := read_uniform(data):
             self.options, self._records = uniform[0] | source.options, uniform[1]
             return
@@ -47,41 +49,42 @@ class Body:
             # Not quoted: a job that fails here has no model yet, whose deletion would clear it.
             raise InputError("invalid_option", '"records" must be a list of objects.')
 
-    def table(self, options: FileOptions, expect: Callable[[], Expected], limits: Limits) -> Parsed:
+    def table(self, options: FileOptions, expected: Expected) -> Parsed:
         """It can be called once: the body is let go, so that it is not held twice."""
-        records = self._records
-        if records is None or (isinstance(records, list) and len(records) > _INLINE_RECORDS):
-            leave_the_loop()
-        del records
-        parsed = self._parsed(options, expect, limits)
+        parsed = self._parsed(options, expected, self._limits)
         if options.decimal and not parsed.table.conventions.is_sheet:
             parsed.table = replace(parsed.table, conventions=Conventions(options.decimal))
         return parsed
 
-    def _parsed(
-        self, options: FileOptions, expect: Callable[[], Expected], limits: Limits
-    ) -> Parsed:
+    def _parsed(self, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
         records, data, self._records, self._data = self._records, self._data, None, b""
         if records is not None:
             if not isinstance(records, Table):
                 return Parsed(Table.from_records(records, limits))
             limits.check("fields", len(records.columns), "fields")
             return Parsed(records)
-        if self._format == "jsonl":
-            return read_json_lines(to_utf8(data, options.charset), limits)
         # Imported on first use: a worker that only sees JSON saves their time and memory.
         if self._format == "parquet":
             from bpserve.service.formats.parquet import read_parquet
 
-            return read_parquet(data, expect(), limits)
+            return read_parquet(data, expected, limits)
         if self._format == "xlsx":
             require("openpyxl", extra="xlsx")
             from bpserve.service.formats.workbook import read_workbook
 
-            return read_workbook(data, options, expect(), limits)
+            return read_workbook(data, options, expected, limits)
+        data = to_utf8(data, options.charset)
+        if len(data) > limits.records:
+            lines = max(occurrences(data, b"\n"), occurrences(data, b"\r"))
+            limits.check("records", lines - 1, "lines")
+        if self._format == "jsonl":
+            return read_json_lines(data, limits)
+        if short := read_short_sheet(data, options, expected):
+            limits.check("fields", len(short.table.columns), "columns")
+            return short
         from bpserve.service.formats.delimited import read_delimited
 
-        return read_delimited(to_utf8(data, options.charset), options, expect(), limits)
+        return read_delimited(data, options, expected, limits)
 
 
 def _no_records(document: dict[str, Any]) -> InputError:
@@ -91,26 +94,37 @@ def _no_records(document: dict[str, Any]) -> InputError:
     return InputError("invalid_option", 'The body needs "records": a list of objects.')
 
 
-def model_to_train(upload: Upload) -> str | None:
+class Glance(NamedTuple):
+    """What a web worker learns of a job without reading its records."""
+
+    model: str | None
+    is_quick: bool
+    """Whether it should take seconds at most, and so may overtake other jobs."""
+
+
+def glance_at(upload: Upload, limits: Limits) -> Glance:
     """Checks the options, unless they are inside a JSON body too large for a web worker. The
     model is then None, unless the query names it."""
-    options = upload.source.options
-    if upload.source.format != "json":
-        return validate(TrainRequest, options).model
-    if upload.size <= _CHECKED_AT_ONCE_BYTES:
-        return validate(TrainRequest, Body(upload.source, upload.read()).options).model
-    return _model_in(options) if "model" in options else None
+    options, is_small = upload.source.options, upload.size <= _QUICK_BYTES
+    if upload.source.format == "json":
+        if not is_small:
+            return Glance(_model_in(options) if "model" in options else None, False)
+        options = Body(upload.source, upload.read(), limits).options
+    request = validate(TrainRequest, options)
+    params = request.params
+    is_usual = params == Params(epochs=params.epochs) and (params.epochs or 0) <= _QUICK_EPOCHS
+    return Glance(request.model, is_small and is_usual and request.recipe != "best")
 
 
 def read_training(
     source: Source, data: Bytes, limits: Limits, on_model: Callable[[str], None] | None = None
 ) -> tuple[TrainRequest, Parsed]:
     """`on_model` hears the model's name before any error can quote an option or a record."""
-    body = Body(source, data)
+    body = Body(source, data, limits)
     if on_model is not None:
         on_model(_model_in(body.options))
     request = validate(TrainRequest, body.options)
-    return request, body.table(request, lambda: Expected.for_training(request), limits)
+    return request, body.table(request, Expected.for_training(request))
 
 
 def _model_in(options: dict[str, Any]) -> str:

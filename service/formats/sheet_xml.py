@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
 
-_LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
+LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
 _XLSXWRITER_CALC_ID = "124519"
 _CHUNK_BYTES = 1 << 20
 _WORTH_PARSING = re.compile(rb"<f[\s/>]|:f[\s/>]|mergeCell|\x00")  # NUL: the XML is UTF-16
@@ -26,7 +26,7 @@ class Area(NamedTuple):
     @classmethod
     def of(cls, reference: str) -> "Area":
         left, top, right, bottom = range_boundaries(reference)
-        return cls(top or 1, left or 1, bottom or _LAST_ROW, right or _LAST_COLUMN)
+        return cls(top or 1, left or 1, bottom or LAST_ROW, right or _LAST_COLUMN)
 
     @property
     def first_cell(self) -> str:

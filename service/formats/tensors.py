@@ -1,5 +1,6 @@
 """The Open Inference Protocol's tensors, as JSON or with its binary extension."""
 
+import base64
 import math
 import struct
 from itertools import chain
@@ -13,7 +14,7 @@ from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Column, Table
-from bpserve.service.formats.jsontext import parse_json
+from bpserve.service.formats.jsontext import check_containers, parse_json
 from bpserve.service.formats.positional import by_position, table_of_columns
 
 DTYPES = {
@@ -22,6 +23,7 @@ DTYPES = {
     **{f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
+_FEW_VALUES = 256  # up to here, plain cells are quicker than an array, and join other requests
 _LENGTH = struct.Struct("<I")
 
 
@@ -45,6 +47,9 @@ class InferenceRequest(msgspec.Struct):
     parameters: dict[str, Any] | None = None
 
 
+_decode_request = msgspec.json.Decoder(InferenceRequest).decode
+
+
 def _malformed(message: str) -> InputError:
     return InputError("malformed_body", message)
 
@@ -57,15 +62,13 @@ def read_request(
         if not (header_length.isascii() and header_length.isdigit() and len(header_length) < 12):
             raise _malformed("Inference-Header-Content-Length is not a number.")
         offset = int(header_length)
-    try:
-        request = msgspec.convert(parse_json(body[:offset]), InferenceRequest)
-    except msgspec.ValidationError as error:
-        raise _malformed(f"This is not an inference request: {error}.") from None
+    check_containers(header := body[:offset], limits)
+    request = _decoded(header)
     limits.check("fields", len(request.inputs), "inputs")
     tensors: dict[str, Any] = {}
     for tensor in request.inputs:
         size = (tensor.parameters or {}).get("binary_data_size")
-        if tensor.name in tensors or tensor.datatype not in (*DTYPES, "BYTES"):
+        if tensor.name in tensors or (tensor.datatype not in DTYPES and tensor.datatype != "BYTES"):
             raise _malformed(f"The input {quote(tensor.name)} repeats, or has an unknown datatype.")
         if size is None:
             cells = _from_json(tensor)
@@ -81,15 +84,36 @@ def read_request(
                 f"The input {quote(tensor.name)} has {len(cells)} values, which does not fit its "
                 f"shape {tensor.shape}."
             )
+        if tensor.parameters and tensor.parameters.get("content_type") == "base64":
+            cells = _from_base64(tensor.name, cells)
+        limits.check("cells", len(cells), "values")
         tensors[tensor.name] = cells
     return request, _table(request.inputs, tensors, schema)
+
+
+def _decoded(header: bytes) -> InferenceRequest:
+    try:
+        return _decode_request(header)
+    except (ValueError, RecursionError):  # the general parser takes NaN, and names other faults
+        document = parse_json(header)
+    try:
+        return msgspec.convert(document, InferenceRequest)
+    except msgspec.ValidationError as error:
+        raise _malformed(f"This is not an inference request: {error}.") from None
+
+
+def _from_base64(name: str, cells: Any) -> list[Any]:
+    try:
+        return [cell and base64.b64decode(cell, validate=True).decode() for cell in cells]
+    except (ValueError, TypeError):
+        raise _malformed(f"The input {quote(name)} is not UTF-8 text in base64.") from None
 
 
 def _from_json(tensor: Input) -> NDArray[Any] | list[Any]:
     cells = tensor.data if isinstance(tensor.data, list) else [tensor.data]
     while cells and type(cells[0]) is list and set(map(type, cells)) == {list}:
         cells = list(chain.from_iterable(cells))
-    if tensor.datatype.startswith("FP") and len(cells) > 1:
+    if tensor.datatype.startswith("FP") and len(cells) > _FEW_VALUES:
         try:
             return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
         except struct.error:  # nulls or text, which the schema reads or refuses cell by cell

@@ -8,6 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.worksheet._reader import WorkSheetParser
 
 from bpserve.models.errors import InputError, quote, quote_some
 from bpserve.models.limits import Limits
@@ -18,7 +20,13 @@ from bpserve.service.formats.header import SAMPLE_ROWS, Header, Row, expected_in
 from bpserve.service.formats.merged import fill_header, fill_records
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.sheet_cells import as_fractions, cell_text
-from bpserve.service.formats.sheet_xml import Markup, attributes_of, awaits_calculation, read_markup
+from bpserve.service.formats.sheet_xml import (
+    LAST_ROW,
+    Markup,
+    attributes_of,
+    awaits_calculation,
+    read_markup,
+)
 from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions, TrainRequest
 
@@ -105,14 +113,31 @@ def _choose_sheet(sheets: list[Any], name: str | None, expected: Expected, limit
 
 
 def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
-    sheet.reset_dimensions()  # the size that a file declares is often wrong
-    widest = count = 0
-    for line, cells in enumerate(sheet.iter_rows(), 1):
-        texts = list(map(cell_text, cells))
-        while texts and not texts[-1].strip():
-            texts.pop()
-        if texts:
-            widest, count = max(widest, len(texts)), count + 1
-            limits.check("fields", widest, "columns")
-            limits.check("cells", widest * count, "cells")
-            yield line, texts
+    """From openpyxl's parser, since `iter_rows` would make every cell and row that is left out."""
+    book, widest, count = sheet.parent, 0, 0
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for line, cells in parser.parse():
+            if line > LAST_ROW:
+                raise unreadable(f"a sheet has at most {LAST_ROW:,} rows.", line)
+            filled = {
+                cell["column"]: cell_text(ReadOnlyCell(sheet, **cell))
+                for cell in cells
+                if cell["value"] is not None
+            }
+            if width := max((at for at, text in filled.items() if text.strip()), default=0):
+                widest, count = max(widest, width), count + 1
+                limits.check("fields", widest, "columns")
+                limits.check("cells", widest * count, "cells")
+                texts = [""] * width
+                for at, text in filled.items():
+                    if at <= width:
+                        texts[at - 1] = text
+                yield line, texts

@@ -1,50 +1,60 @@
-"""The DBOS queue that shares jobs out among trainers.
+"""The DBOS queue, which orders jobs, shares them out among trainers, and counts their tries.
 
-A web worker only records a job, which keeps DBOS out of its start-up time and memory. Trainers
-enqueue each recorded attempt under its own workflow id, so enqueueing it twice does no harm.
+A web worker only records a job, which keeps DBOS out of its start-up time and memory. Any trainer
+then enqueues it with the job's id as the workflow's, so enqueueing it twice does no harm.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID, WorkflowStatus
+from dbos import (
+    DBOS,
+    DBOSClient,
+    DBOSPortableJSONSerializer,
+    SetEnqueueOptions,
+    SetWorkflowID,
+    WorkflowStatus,
+)
 
 from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import Attempt
+from bpserve.service.store.jobs import ActiveJob
 
-_QUEUE = "train"
+MAIN, SPARE = "train", "spare"
+
 _POLL_SECONDS = 0.25
-_WORKFLOW_VERSION = "1"  # pinned, so that a job queued before an upgrade is picked up after it
+_WORKFLOW_VERSION = "2"  # pinned, so that a job queued before an upgrade is picked up after it
+_HEAD_START_SECONDS = 600  # of a quick job; a long one that has waited this long is not overtaken
+_PRIORITY_EPOCH = 1_700_000_000  # priorities are 32-bit
 
 
 class Queue:
     def __init__(
-        self, database: Database, executor_id: str, work: Callable[[Attempt], None]
+        self, database: Database, executor_id: str, name: str, work: Callable[[str], None]
     ) -> None:
-        self.running: set[Attempt] = set()
-        self._enqueued: set[Attempt] = set()
+        self.name = name
+        self._enqueued: set[str] = set()
 
-        @DBOS.workflow(name="train", max_recovery_attempts=1)
-        def train(job: str, number: int) -> None:
-            run(job, number)
+        @DBOS.workflow(name="train", max_recovery_attempts=None)
+        def train(job: str) -> None:
+            run(job)
 
         @DBOS.step()
-        def run(job: str, number: int) -> None:
-            self.running.add(attempt := Attempt(job, number))
-            try:
-                work(attempt)
-            finally:
-                self.running.discard(attempt)
+        def run(job: str) -> None:
+            work(job)
 
         self._train = train
         serializer = DBOSPortableJSONSerializer()
         with database.migration_lock():
             DBOS.migrate(database.url)
-            # Registered before launch: DBOS would take up to a second to notice it afterwards.
-            DBOSClient(
+            # Registered before launch: DBOS would take up to a second to notice them afterwards.
+            client = DBOSClient(
                 system_database_engine=database.engine,
                 serializer=serializer,
                 application_name="bpserve",
-            ).register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+            )
+            for queue in (MAIN, SPARE):
+                client.register_queue(
+                    queue, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS
+                )
         DBOS(
             config={
                 "name": "bpserve",
@@ -55,23 +65,43 @@ class Queue:
                 "log_level": "WARNING",
             }
         )
+        DBOS.listen_queues([name])
         DBOS.launch()
 
-    def offer(self, waiting: list[Attempt]) -> None:
-        for attempt in waiting:
-            if attempt not in self._enqueued:
-                with SetWorkflowID(attempt.workflow_id):
-                    DBOS.enqueue_workflow(_QUEUE, self._train, attempt.job, attempt.number)
-        self._enqueued = set(waiting)
-        if waiting and not self.running:
-            DBOS.wake_queue(_QUEUE)
+    def offer(self, active: Sequence[ActiveJob]) -> bool:
+        """Enqueue the jobs that this trainer has not yet seen waiting. False if none waits."""
+        waiting = [job for job in active if job.status == "queued"]
+        for job in waiting:
+            if job.id not in self._enqueued:
+                self.enqueue(job, is_first=job is active[0])
+        self._enqueued = {job.id for job in waiting}
+        return bool(waiting)
 
-    def workflows(self, attempts: Iterable[Attempt]) -> dict[str, WorkflowStatus]:
-        ids = [attempt.workflow_id for attempt in attempts]
-        if not ids:
-            return {}
-        listed = DBOS.list_workflows(workflow_ids=ids, load_input=False, load_output=False)
+    def wake(self) -> None:
+        DBOS.wake_queue(self.name)
+
+    def enqueue(self, job: ActiveJob, is_first: bool = False) -> None:
+        delay = 0 if job.is_quick or is_first else _HEAD_START_SECONDS
+        priority = max(int(job.created_at) - _PRIORITY_EPOCH + delay, 1)
+        with SetWorkflowID(job.id), SetEnqueueOptions(priority=priority):
+            DBOS.enqueue_workflow(MAIN, self._train, job.id)
+
+    def move(self, job_id: str, queue: str) -> None:
+        """The job keeps its priority, and its tries start again."""
+        DBOS.resume_workflow(job_id, queue_name=queue)
+
+    def unfinished(self) -> dict[str, WorkflowStatus]:
+        listed = DBOS.list_workflows(
+            status=["ENQUEUED", "PENDING"], load_input=False, load_output=False
+        )
         return {workflow.workflow_id: workflow for workflow in listed}
 
-    def forget(self, attempts: Iterable[Attempt]) -> None:
-        DBOS.delete_workflows([attempt.workflow_id for attempt in attempts])
+    def recover(self, executor_id: str) -> None:
+        DBOS.recover_workflows([executor_id])
+
+    def cancel(self, job_ids: list[str]) -> None:
+        if job_ids:
+            DBOS.cancel_workflows(job_ids)
+
+    def forget(self, job_ids: list[str]) -> None:
+        DBOS.delete_workflows(job_ids)

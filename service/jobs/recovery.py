@@ -1,14 +1,16 @@
-"""Finding jobs whose trainer is gone, and queueing them again."""
+"""Noticing that a trainer is gone, which DBOS cannot, and having DBOS recover its job."""
 
 import fcntl
 import time
 import uuid
 
-from bpserve.service.jobs.queue import Queue
+from dbos import WorkflowStatus
+
+from bpserve.service.jobs.queue import MAIN, Queue
 from bpserve.service.logs import log
 from bpserve.service.problems import problem
 from bpserve.service.settings import Settings
-from bpserve.service.store.jobs import Attempt, JobStore
+from bpserve.service.store.jobs import ActiveJob, JobStore
 
 
 class Recovery:
@@ -18,7 +20,7 @@ class Recovery:
     def __init__(self, settings: Settings, jobs: JobStore) -> None:
         self._settings, self._jobs = settings, jobs
         self._folder = settings.folder("trainers")
-        self._last_change: dict[tuple[Attempt, int], float] = {}
+        self._unchanged_since: dict[ActiveJob, float] = {}
         self.executor_id = uuid.uuid4().hex
         unlocked = self._folder / f".{self.executor_id}"
         self._lock = unlocked.open("w")
@@ -27,25 +29,29 @@ class Recovery:
 
     def forget(self) -> None:
         """Start the leases again: during an outage, nobody could renew them."""
-        self._last_change = {}
+        self._unchanged_since = {}
 
     def sweep(self, queue: Queue) -> None:
-        dead = self._dead_neighbours()
-        active = {Attempt(job.id, job.turn): job for job in self._jobs.active()}
-        workflows = queue.workflows(active)
-        now, last_change = time.monotonic(), {}
-        for attempt, job in active.items():
-            workflow = workflows.get(attempt.workflow_id)
-            if workflow is None or workflow.status == "ENQUEUED":
+        dead, workflows, now = self._dead_neighbours(), queue.unfinished(), time.monotonic()
+        earlier, self._unchanged_since = self._unchanged_since, {}
+        for job in self._jobs.active():
+            workflow = workflows.pop(job.id, None)
+            if workflow and (workflow.status, workflow.queue_name) == ("ENQUEUED", MAIN):
                 continue
-            since = last_change[attempt, job.beats] = self._last_change.get(
-                (attempt, job.beats), now
-            )
-            died_here = workflow.executor_id in dead
+            since = earlier.get(job, now)
+            died_here = workflow and workflow.status == "PENDING" and workflow.executor_id in dead
             if died_here or now - since > self._settings.job_lease_seconds:
-                self._recover(attempt, job.crashes + 1)
-                log("job lost its trainer", job=attempt.job, crashes=job.crashes + 1)
-        self._last_change = last_change
+                self._recover(job, workflow, queue)
+            else:
+                self._unchanged_since[job] = since
+        # What is left belongs to jobs that have ended. A living trainer ends its own workflow.
+        queue.cancel(
+            [
+                job_id
+                for job_id, workflow in workflows.items()
+                if workflow.status == "ENQUEUED" or workflow.executor_id in dead
+            ]
+        )
         for executor_id in dead:
             (self._folder / executor_id).unlink(missing_ok=True)
 
@@ -60,12 +66,20 @@ class Recovery:
             dead.add(path.name)
         return dead
 
-    def _recover(self, attempt: Attempt, crashes: int) -> None:
-        if crashes < self._settings.max_job_tries:
-            self._jobs.requeue(attempt, crashed=True)
-            return
-        detail = (
-            f"The trainer died on each of {crashes} tries at this job, most likely for lack of "
-            "memory. Send fewer rows or fields, or give the trainer more memory."
-        )
-        self._jobs.fail(attempt, problem("trainer_died", detail))
+    def _recover(self, job: ActiveJob, workflow: WorkflowStatus | None, queue: Queue) -> None:
+        tries = workflow.recovery_attempts or 0 if workflow else 0
+        if tries >= self._settings.max_job_tries:
+            detail = (
+                f"The trainer died on each of {tries} tries at this job, most likely for lack of "
+                "memory. Send fewer rows or fields, or give the trainer more memory."
+            )
+            self._jobs.fail(job.attempt, problem("trainer_died", detail))
+            queue.cancel([job.id])
+        elif not self._jobs.release(job.attempt):
+            return  # another trainer has seen to it
+        elif workflow and workflow.executor_id and workflow.queue_name == MAIN:
+            queue.recover(workflow.executor_id)
+        else:  # it was with a spare trainer, or its workflow is lost
+            queue.forget([job.id])
+            queue.enqueue(job, is_first=True)
+        log("job lost its trainer", job=job.id, tries=tries)

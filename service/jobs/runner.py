@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +11,6 @@ from typing import TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
-from bpserve.models.errors import InputError
 from bpserve.models.export import bundle
 from bpserve.models.training.loop import Progress, Runtime
 from bpserve.models.training.pipeline import train
@@ -26,7 +26,6 @@ from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
 from bpserve.service.store.registry import Registry
 
 _BEAT_SECONDS = 0.25
-_GRACE_SECONDS = 1.0
 
 Result = TypeVar("Result")
 
@@ -36,19 +35,23 @@ class _AttemptOverError(Exception):
 
 
 class Runner:
-    def __init__(
-        self, attempt: Attempt, settings: Settings, database: Database, jobs: JobStore
-    ) -> None:
-        self.attempt = attempt
+    attempt: Attempt
+
+    def __init__(self, settings: Settings, database: Database, jobs: JobStore) -> None:
         self._settings, self._database, self._jobs = settings, database, jobs
         self._progress: JobProgress = {"stage": "reading"}
         self._curve: list[tuple[float, float]] = []
-        self._started = self._stage_started = time.monotonic()
+        self._stage_started = time.monotonic()
         self._over = threading.Event()
         self._ended = threading.Event()
 
-    def run(self) -> None:
-        threading.Thread(target=self._watch, daemon=True).start()
+    def run(self, job_id: str, running: dict[str, Attempt]) -> None:
+        """`running` holds the attempt for as long as it lasts."""
+        if (attempt := self._persist(lambda: self._jobs.claim(job_id), even_if_full=True)) is None:
+            return
+        running[job_id] = self.attempt = attempt
+        self._tell_supervisor(f"{attempt.job} {attempt.number}")
+        (heart := threading.Thread(target=self._beat, daemon=True)).start()
         try:
             self._train()
         except _AttemptOverError:
@@ -61,12 +64,15 @@ class Runner:
             log("job failed", job=self.attempt.job, code=problem["code"])
         finally:
             self._ended.set()
+            heart.join()
+            self._tell_supervisor("")
+            del running[job_id]
             with contextlib.suppress(*DATABASE_FAULTS):
                 self._database.forget_deleted()
 
     def _train(self) -> None:
         limits = self._settings.training_limits
-        upload = self._persist(lambda: self._jobs.start(self.attempt))
+        upload = self._persist(lambda: self._jobs.upload(self.attempt))
         if upload is None:
             return
         request, parsed = read_training(*upload, limits, self._name)
@@ -133,22 +139,16 @@ class Runner:
             latest["curve"] = self._curve
         self._progress = latest
 
-    def _watch(self) -> None:
-        """Publish progress, enforce the time limit, and notice when the attempt is taken away."""
+    def _beat(self) -> None:
+        """Publish progress until the attempt ends or is taken away. The supervisor ends a trainer
+        that then stays silent, since it is in a call that cannot be interrupted."""
         while not self._ended.wait(_BEAT_SECONDS):
             with contextlib.suppress(*DATABASE_FAULTS):
-                if time.monotonic() - self._started > self._settings.max_job_seconds:
-                    self._jobs.fail(self.attempt, problem_of(self._time_limit_error()))
                 if not self._jobs.beat(self.attempt, self._progress):
                     break
+            self._tell_supervisor(f"{self.attempt.job} {self.attempt.number}")
         self._over.set()
-        if not self._ended.wait(_GRACE_SECONDS):
-            log("trainer restarts to drop a job", job=self.attempt.job)
-            os._exit(0)  # it is in a step that cannot be interrupted, such as parsing
 
-    def _time_limit_error(self) -> InputError:
-        return InputError(
-            "time_limit",
-            f"The job passed its time limit of {self._settings.max_job_seconds:g} seconds "
-            '(BPSERVE_MAX_JOB_SECONDS). Try fewer epochs or rows, or the recipe "fast".',
-        )
+    def _tell_supervisor(self, line: str) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), f"{line}\n".encode())

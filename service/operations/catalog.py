@@ -4,16 +4,17 @@ import contextlib
 import os
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+
+import msgspec
+from cachetools import LRUCache
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.model import Model
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.logs import log_fault
@@ -38,6 +39,18 @@ class Loaded:
     def expected(self) -> Expected:
         return Expected.for_schema(self.model.schema, self.model.target)
 
+    @cached_property
+    def class_bytes(self) -> int:
+        """Of the classes' names in one prediction."""
+        lengths = [len(name.encode()) for name in self.model.class_names]
+        return sum(lengths) + max(lengths)
+
+    @cached_property
+    def rule_bytes(self) -> int:
+        """Of the longest rule, in JSON."""
+        rules = self.model.rules.documents(self.model.classes) if self.model.rules else []
+        return max((len(msgspec.json.encode(rule)) for rule in rules), default=0)
+
 
 class Catalog:
     """An alias is looked up again when this machine's marker has changed. A worker changes it
@@ -46,24 +59,28 @@ class Catalog:
 
     def __init__(self, settings: Settings, database: Database, registry: Registry) -> None:
         self._settings, self._database, self._registry = settings, database, registry
-        self._loaded: OrderedDict[tuple[str, int], Loaded] = OrderedDict()
+        self._loaded: LRUCache[tuple[str, int], Loaded] = LRUCache(
+            settings.cache_bytes, lambda loaded: min(loaded.size, settings.cache_bytes)
+        )
+        self._cache_lock = threading.Lock()
         self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
         self._loading = threading.Lock()
         self._revision = -1
         self._poller_pid = 0
         self._marker = ChangeMarker(settings, "models")
 
+    def at_hand(self, name: str, reference: int | str) -> Loaded:
+        """Raises KeyError where the database would have to be asked."""
+        known_at, number = self._pointers[name, reference]
+        if known_at != self._marker.read():
+            raise KeyError(name)
+        with self._cache_lock:
+            return self._loaded[name, number]
+
     def get(self, name: str, reference: int | str) -> Loaded:
+        with contextlib.suppress(KeyError):
+            return self.at_hand(name, reference)
         marker = self._marker.read()
-        known_at, number = self._pointers.get((name, reference), (b"", 0))
-        cached = self._loaded.get((name, number))
-        if cached and known_at == marker:
-            try:
-                self._loaded.move_to_end((name, number))
-            except KeyError:  # evicted this instant by another thread
-                pass
-            return cached
-        leave_the_loop()
         self._start_polling()
         try:
             loaded = self._load(name, self._registry.number(name, reference))
@@ -90,11 +107,15 @@ class Catalog:
                     if self._registry.number(*key) == number:
                         self._pointers[key] = marker, number
 
+    def _cached(self, name: str, number: int) -> Loaded | None:
+        with self._cache_lock:
+            return self._loaded.get((name, number))
+
     def _load(self, name: str, number: int) -> Loaded:
-        if loaded := self._loaded.get((name, number)):
+        if loaded := self._cached(name, number):
             return loaded
         with self._loading:
-            if loaded := self._loaded.get((name, number)):
+            if loaded := self._cached(name, number):
                 return loaded
             packed = self._registry.bundle(name, number)
             try:
@@ -105,16 +126,15 @@ class Catalog:
                     f"Version {number} of {quote(name)} cannot be opened. {error.message} "
                     "Restore it from a backup, or retrain.",
                 ) from error
-            loaded = self._loaded[name, number] = Loaded(
+            loaded = Loaded(
                 name,
                 number,
                 model,
                 bundle.size(model, packed),
                 partial(load_sentence_encoder, self._settings),
             )
-            total = sum(entry.size for entry in list(self._loaded.values()))
-            while total > self._settings.cache_bytes and len(self._loaded) > 1:
-                total -= self._loaded.popitem(last=False)[1].size
+            with self._cache_lock:
+                self._loaded[name, number] = loaded
             return loaded
 
     def _start_polling(self) -> None:

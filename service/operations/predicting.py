@@ -1,9 +1,9 @@
 """The one predict operation, behind every route and protocol."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NotRequired
 
-import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
@@ -13,14 +13,10 @@ from bpserve.models.limits import Limits
 from bpserve.models.rules.rule_list import RuleDocument, RuleList
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
-from bpserve.service import telemetry
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import PredictRequest
 
-_INLINE_ANSWERS = 20_000
-_INLINE_MULTIPLICATIONS = 200_000_000
-_EXPLAIN_COST = 100
+_PLAIN = PredictRequest()
 
 
 class Prediction(TypedDict, total=False):
@@ -57,6 +53,13 @@ class Outcome:
     def labels(self) -> list[Label]:
         return list(map(self.version.model.classes.__getitem__, self.classes.tolist()))
 
+    def split(self, row_counts: list[int]) -> Iterator["Outcome"]:
+        """The part of a plain outcome that belongs to each request."""
+        start = 0
+        for count in row_counts:
+            rows = slice(start, start := start + count)
+            yield Outcome(self.version, self.classes[rows], self.probabilities[rows], Findings())
+
 
 def rules_of(version: Loaded) -> RuleList:
     if version.model.rules is None:
@@ -80,9 +83,6 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
             )
         answers += sum(model.network.hidden_layers)
     limits.check("answers", table.rows * answers, "numbers in the reply; send smaller batches")
-    work = table.rows * model.network.size * (_EXPLAIN_COST if request.explain else 1)
-    if table.rows * answers > _INLINE_ANSWERS or work > _INLINE_MULTIPLICATIONS:
-        leave_the_loop()
     findings = Findings(every_error=request.on_error == "record")
     values = model.schema.read(table, findings, limits, version.sentence_encoder)
     if not findings.every_error:
@@ -105,9 +105,19 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
             outcome.fired = model.rules.first_match(model.schema, values)
     if request.activations:
         outcome.activations = model.activations(values)
-
-    scored = outcome.classes
-    if findings.errors:
-        scored = np.delete(scored, [error["record"] for error in findings.errors])
-    telemetry.count_predictions(version.name, model.class_names, scored)
     return outcome
+
+
+def predict_together(
+    version: Loaded, parts: list[tuple[Table, PredictRequest]], limits: Limits
+) -> Outcome | None:
+    """Several plain requests as one. None if they differ, or any has an error or a warning."""
+    if any(request.shows_rules or request.activations for _, request in parts):
+        return None
+    if (table := Table.joined([table for table, _ in parts])) is None:
+        return None
+    try:
+        outcome = predict(version, table, _PLAIN, limits)
+    except Exception:  # scored apart, it will reach only the request that caused it
+        return None
+    return None if outcome.findings.warnings else outcome

@@ -3,13 +3,17 @@
 import threading
 import time
 
+import numpy as np
+
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
+from bpserve.service import telemetry
 from bpserve.service.change_marker import ChangeMarker
-from bpserve.service.formats.reading import model_to_train
+from bpserve.service.formats.reading import glance_at
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
-from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.operations.predicting import Outcome
+from bpserve.service.problems import DATABASE_FAULTS, NO_DATABASE
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import Job, JobStore
@@ -24,27 +28,40 @@ class Service:
         self.settings = settings
         self.limits = settings.limits
         self.database = Database(settings)
-        self.database.migrate()
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
         self.catalog = Catalog(settings, self.database, self.registry)
         self._doorbell = ChangeMarker(settings, "jobs")
         self.stopping = threading.Event()
-        self.database.engine.dispose()  # connections must not be inherited through a fork
+
+    def check_ready(self) -> None:
+        if self.stopping.is_set():
+            raise InputError("shutting_down", "This server is stopping. Call another.")
+        if not self.database.answers():
+            raise InputError("database_unavailable", NO_DATABASE)
+
+    def account_for(self, outcome: Outcome) -> None:
+        """Call it once for the predictions that a caller is given."""
+        scored = outcome.classes
+        if outcome.findings.errors:
+            scored = np.delete(scored, [error["record"] for error in outcome.findings.errors])
+        telemetry.count_predictions(outcome.version.name, outcome.version.model.class_names, scored)
 
     def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
-        model = model_to_train(upload)
-        job_id = self.jobs.submit(upload, model, idempotency_key, self.settings.max_queued_jobs)
+        glance = glance_at(upload, self.settings.training_limits)
+        job_id = self.jobs.submit(upload, glance, idempotency_key, self.settings.max_queued_jobs)
         self._doorbell.change()
         return job_id
 
-    def job(self, job_id: str, wait: float = 0) -> Job:
+    def job(self, job_id: str, wait: float = 0, abandoned: threading.Event | None = None) -> Job:
         """The job, once it has ended or `wait` seconds have passed."""
         started = time.monotonic()
         job = self.jobs.get(job_id)
         while job["status"] in ACTIVE and (waited := time.monotonic() - started) < wait:
             # Asking ever less often adds at most 3% to a wait, and keeps many waits cheap.
             if self.stopping.wait(min(max(0.03 * waited, 0.008), 0.5, wait - waited)):
+                break
+            if abandoned is not None and abandoned.is_set():
                 break
             try:
                 job = self.jobs.get(job_id)
@@ -66,7 +83,7 @@ class Service:
         return job
 
     def import_bundle(self, name: str, packed: bytes, promote: Promote) -> Version:
-        model = bundle.loads_untrusted(packed, self.limits)
+        model = bundle.loads_untrusted(packed, self.settings.training_limits)
         version = self.registry.add(name, model.report, packed, promote)
         self.catalog.sync()
         return version

@@ -1,5 +1,6 @@
 """The Open Inference Protocol, over REST."""
 
+from functools import partial
 from importlib.metadata import version as package_version
 from typing import Any, NotRequired
 from wsgiref.types import WSGIEnvironment
@@ -12,13 +13,13 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.field import Field
 from bpserve.models.model import Model
+from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
-from bpserve.service.operations.predicting import Outcome, predict
-from bpserve.service.operations.service import Service
+from bpserve.service.operations.predicting import Outcome
 from bpserve.service.options import LIVE, PredictRequest
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_bytes
-from bpserve.service.web.direct import Reply, direct
+from bpserve.service.web.calls import Call, Context, Reply, answer
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply
 
@@ -27,6 +28,7 @@ blueprint = Blueprint("inference", __name__, url_prefix="/v2")
 _MODEL = "/models/<name:name>"
 _VERSION = f"{_MODEL}/versions/<version:version>"
 _PLAIN = PredictRequest()
+_OUTPUTS = ("predict", "predict_proba")
 
 
 class Tensor(TypedDict):
@@ -87,7 +89,7 @@ def live() -> Response:
 @documented({200: dict[str, bool]}, error=InferenceError)
 def ready() -> Response:
     """Whether the database answers too."""
-    current_service().database.counters()
+    current_service().check_ready()
     return json_reply({"ready": True})
 
 
@@ -110,7 +112,7 @@ def model_metadata(name: str, version: int | str = LIVE) -> Response:
         "name": name,
         "versions": [str(entry["version"]) for entry in service.registry.detail(name)["versions"]],
         "platform": "bpserve",
-        "inputs": [_input(field) for field in model.schema.fields if field.kind != "ignored"],
+        "inputs": [_input(field) for field in model.schema.positional_fields],
         "outputs": list(_outputs(model, -1).values()),
         "parameters": {"classes": msgspec.json.encode(model.classes).decode()},
     }
@@ -135,31 +137,36 @@ def _outputs(model: Model, rows: int) -> dict[str, Tensor]:
 @documented(
     {200: Outputs}, body=Inputs, error=InferenceError, other_media=("application/octet-stream",)
 )
-@direct
-def infer(
-    service: Service, environ: WSGIEnvironment, name: str, version: int | str = LIVE
-) -> Reply:
+def infer(name: str, version: int | str = LIVE) -> Response:
     """Classify tensors: one input for each field, or one `[N, F]` in the order of `fields`."""
-    loaded = service.catalog.get(name, version)
-    body = receive_bytes(environ, service.settings)
+    return answer(read_call, name=name, version=version)
+
+
+def read_call(
+    context: Context, environ: WSGIEnvironment, name: str, version: int | str = LIVE
+) -> Call:
+    loaded = context.find(name, version)
+    body = receive_bytes(environ, context.settings)
     header_length = environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
-    asked, table = read_request(body, header_length, loaded.model.schema, service.limits)
-    outcome = predict(loaded, table, _PLAIN, service.limits)
-    return _reply(outcome, asked).with_warnings(outcome.findings.warnings)
+    asked, table = read_request(body, header_length, loaded.model.schema, context.limits)
+    available = list(_OUTPUTS)
+    for wanted in asked.outputs or ():
+        if wanted.name not in available:
+            raise InputError(
+                "invalid_option",
+                f"The outputs are {', '.join(_OUTPUTS)}, once each; not {quote(wanted.name)}.",
+            )
+        available.remove(wanted.name)
+    return Call(loaded, _PLAIN, Parsed(table), partial(_reply, asked))
 
 
-def _reply(outcome: Outcome, asked: InferenceRequest) -> Reply:
+def _reply(asked: InferenceRequest, outcome: Outcome) -> Reply:
     loaded = outcome.version
     available = _outputs(loaded.model, len(outcome.classes))
     all_binary = (asked.parameters or {}).get("binary_data_output", False)
     outputs, blobs = [], []
     for wanted in asked.outputs or list(map(Requested, available)):
-        if wanted.name not in available:
-            raise InputError(
-                "invalid_option",
-                f"The outputs are predict and predict_proba, once each; not {quote(wanted.name)}.",
-            )
-        tensor = available.pop(wanted.name)
+        tensor = available[wanted.name]
         cells: Any = outcome.probabilities.ravel()
         if wanted.name == "predict":
             model, is_text = loaded.model, tensor["datatype"] == "BYTES"
@@ -178,7 +185,7 @@ def _reply(outcome: Outcome, asked: InferenceRequest) -> Reply:
         reply["id"] = asked.id
     header = msgspec.json.encode(reply)
     if not blobs:
-        return Reply.of(header)
-    binary = Reply.of(b"".join([header, *blobs]), "application/octet-stream")
-    binary.headers.append(("Inference-Header-Content-Length", str(len(header))))
-    return binary
+        return Reply(header).with_warnings(outcome.findings.warnings)
+    length = "Inference-Header-Content-Length", str(len(header))
+    binary = Reply(b"".join([header, *blobs]), "application/octet-stream", (length,))
+    return binary.with_warnings(outcome.findings.warnings)

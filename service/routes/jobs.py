@@ -13,6 +13,7 @@ from bpserve.service.options import (
 )
 from bpserve.service.store.jobs import Job, JobPage
 from bpserve.service.store.registry import Version
+from bpserve.service.web.bodies import ABANDONED
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import (
     current_service,
@@ -44,7 +45,7 @@ def train() -> Response:
         options = upload.source.options
         wait = validate(WaitQuery, {"wait": options.pop("wait", WaitQuery.wait)}).wait
         job_id = service.submit(upload, request.headers.get("Idempotency-Key") or None)
-    job = service.job(job_id, wait)
+    job = service.job(job_id, wait, request.environ.get(ABANDONED))
     if job["error"] is not None:
         response = problem_reply(job["error"])
     elif job["status"] == "cancelled":
@@ -78,7 +79,9 @@ def list_jobs() -> Response:
 @documented({200: Job}, query=JobQuery)
 def get_job(id: str) -> Response:
     """Show a job's status, progress and result."""
-    return json_reply(current_service().job(id, query(JobQuery).wait))
+    return json_reply(
+        current_service().job(id, query(JobQuery).wait, request.environ.get(ABANDONED))
+    )
 
 
 @blueprint.delete("/jobs/<name:id>")

@@ -13,15 +13,14 @@ from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.jsontext import parse_json
+from bpserve.service.formats.jsontext import check_containers, parse_json
 from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.positional import by_position, table_of_columns
 from bpserve.service.formats.reading import Body
-from bpserve.service.operations.predicting import predict
-from bpserve.service.operations.service import Service
-from bpserve.service.options import PredictRequest, ScoringQuery, validate
+from bpserve.service.operations.predicting import Outcome
+from bpserve.service.options import PredictRequest, ScoringQuery, validate_often
 from bpserve.service.problems import Problem
-from bpserve.service.web.direct import Reply, direct
+from bpserve.service.web.calls import Call, Context, Reply, answer
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import json_reply
 from bpserve.service.web.uploads import receive_upload
@@ -84,22 +83,26 @@ def release() -> Response:
 
 @blueprint.post("/invocations")
 @documented({200: Labels}, body=Scoring, query=ScoringQuery, error=MlflowError)
-@direct
-def invocations(service: Service, environ: WSGIEnvironment) -> Reply:
+def invocations() -> Response:
     """Classify records sent in one of MLflow's formats, or as CSV."""
-    upload = receive_upload(environ, service.settings)
-    options = validate(ScoringQuery, upload.source.options)
-    version = service.catalog.get(options.model, options.version)
-    model = version.model
+    return answer(read_call)
+
+
+def read_call(context: Context, environ: WSGIEnvironment) -> Call:
+    settings, limits, find = context
+    upload = receive_upload(environ, settings)
+    options = validate_often(ScoringQuery, upload.source.options)
+    version, data = find(options.model, options.version), upload.read()
     if upload.source.format == "json":
-        parsed = Parsed(_table(parse_json(upload.read()), model.schema, service.limits))
+        check_containers(data, limits)
+        parsed = Parsed(_table(parse_json(data), version.model.schema, limits))
     else:
-        parsed = Body(upload.source, upload.read()).table(
-            options, lambda: version.expected, service.limits
-        )
-    with parsed:
-        outcome = predict(version, parsed.table, _PLAIN, service.limits)
-    reply = Reply.of(msgspec.json.encode(Labels(predictions=outcome.labels())))
+        parsed = Body(upload.source, data, limits).table(options, version.expected)
+    return Call(version, _PLAIN, parsed, _reply)
+
+
+def _reply(outcome: Outcome) -> Reply:
+    reply = Reply(msgspec.json.encode(Labels(predictions=outcome.labels())))
     return reply.with_warnings(outcome.findings.warnings)
 
 

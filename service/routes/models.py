@@ -108,10 +108,8 @@ def evaluate_version(name: str, version: int | str) -> Response:
     service = current_service()
     loaded = service.catalog.get(name, version)
     upload = receive_upload(request.environ, service.settings)
-    body = Body(upload.source, upload.read())
-    parsed = body.table(
-        validate(FileOptions, body.options), loaded.expected.with_target, service.limits
-    )
+    body = Body(upload.source, upload.read(), service.limits)
+    parsed = body.table(validate(FileOptions, body.options), loaded.expected.with_target())
     with parsed:
         evaluation = evaluate(loaded, parsed.table, service.limits)
     evaluation["warnings"] += parsed.notes

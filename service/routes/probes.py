@@ -1,14 +1,10 @@
-"""Health, metrics and the API's own description."""
+"""Health and metrics."""
 
-from functools import cache
-
-import msgspec
-from flask import Blueprint, Flask, Response, current_app
+from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from typing_extensions import TypedDict
 
 from bpserve.service import telemetry
-from bpserve.service.web import openapi
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply
 
@@ -29,8 +25,8 @@ def health() -> Response:
 @blueprint.get("/readyz")
 @documented({200: Health})
 def ready() -> Response:
-    """Whether the database answers too."""
-    current_service().database.counters()
+    """Whether the database answers too, and the server is not stopping."""
+    current_service().check_ready()
     return json_reply(Health(status="ready"))
 
 
@@ -39,16 +35,5 @@ def ready() -> Response:
 def metrics() -> Response:
     """Prometheus metrics."""
     service = current_service()
-    text = telemetry.exposition(service.database, service.jobs)
+    text = telemetry.exposition(service.database, service.jobs, service.registry)
     return Response(text, content_type=CONTENT_TYPE_LATEST)
-
-
-@cache
-def _description(app: Flask) -> bytes:
-    return msgspec.json.encode(openapi.document(app))
-
-
-@blueprint.get("/openapi.json")
-def description() -> Response:
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
-    return Response(_description(app), content_type="application/json")

@@ -1,1 +1,1 @@
-"""gunicorn, and the bridge from its event loop to the Flask app."""
+"""gunicorn, and what stands between its event loop and the Flask app."""

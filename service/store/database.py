@@ -2,21 +2,26 @@
 
 import contextlib
 import fcntl
+import math
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from bpserve.service.logs import log
+from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
-from bpserve.service.store.tables import REVISION, counters
+from bpserve.service.store import migrating
+from bpserve.service.store.tables import counters
 
 _MIGRATION_LOCK = int.from_bytes(b"bpserve")
 _BUSY_SECONDS = 30
+_PROBE_SECONDS = 2
 _SQLITE_PRAGMAS = (
     f"busy_timeout = {_BUSY_SECONDS * 1000}",
     "foreign_keys = ON",
@@ -59,9 +64,11 @@ class Database:
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,
         )
-        sa.event.listen(self.engine, "connect", self._prepare)
+        sa.event.listen(self.engine, "connect", self._configure)
+        self._probe: Future[bool] | None = None
+        self._asking, self._emptying = threading.Lock(), threading.Lock()
 
-    def _prepare(self, connection: Any, _record: object) -> None:
+    def _configure(self, connection: Any, _record: object) -> None:
         if self.is_sqlite:
             for pragma in _SQLITE_PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
@@ -79,41 +86,65 @@ class Database:
         with self.engine.connect() as connection:
             return connection.execute(sa.select(counters)).one()
 
-    def forget_deleted(self) -> None:
-        """Empty SQLite's write-ahead log, which still holds what was just deleted."""
-        if not self.is_sqlite:
-            return
-        deadline = time.monotonic() + _BUSY_SECONDS
-        with self.engine.connect() as connection:
-            # SQLite waits for readers and writers, but answers "busy" to a second checkpoint.
-            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                if time.monotonic() > deadline:
-                    log("a long reader keeps deleted data in the write-ahead log")
-                    return
-                time.sleep(0.01)
+    def answers(self) -> bool:
+        """Within two seconds. A frozen server never answers, so the query has its own thread."""
+        with self._asking:
+            if self._probe is None or self._probe.done():
+                self._probe = Future()
+                threading.Thread(target=self._ask, args=[self._probe], daemon=True).start()
+            probe = self._probe
+        try:
+            return probe.result(_PROBE_SECONDS)
+        except TimeoutError:
+            return False
 
-    def migrate(self) -> None:
-        """Bring the tables up to date. Any number of processes may do so at once."""
+    def _ask(self, probe: Future[bool]) -> None:
+        try:
+            probe.set_result(bool(self.counters()))
+        except Exception:
+            probe.set_result(False)
+
+    def forget_deleted(self) -> None:
+        """Empty SQLite's write-ahead log, which still holds what was just deleted. If a reader is
+        in the way, that is done as soon as it has finished."""
+        if not self.is_sqlite or self._empty_log(time.monotonic() + _PROBE_SECONDS):
+            return
+        if self._emptying.acquire(blocking=False):
+            log("a long reader keeps deleted data in the write-ahead log until it ends")
+            threading.Thread(target=self._empty_log_later, daemon=True).start()
+
+    def _empty_log_later(self) -> None:
+        with contextlib.suppress(*DATABASE_FAULTS):
+            self._empty_log(math.inf, pause=0.5)
+        self._emptying.release()
+
+    def _empty_log(self, deadline: float, pause: float = 0.02) -> bool:
         with self.engine.connect() as connection:
-            revision = sa.text("SELECT version_num FROM alembic_version")
-            is_migrated = sa.inspect(connection).has_table("alembic_version")
-            is_logged = (
+            # While a checkpoint waits for a reader, it holds off every writer.
+            connection.exec_driver_sql("PRAGMA busy_timeout = 10")
+            try:
+                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    if time.monotonic() > deadline:
+                        return False
+                    time.sleep(pause)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA {_SQLITE_PRAGMAS[0]}")
+        return True
+
+    def prepare(self) -> None:
+        """Check the database and bring it up to date. Any number of processes may do so at once."""
+        with self.engine.connect() as connection:
+            migrating.check_fitness(connection)
+            is_ready = migrating.is_current(connection) and (
                 not self.is_sqlite or connection.scalar(sa.text("PRAGMA journal_mode")) == "wal"
             )
-            if is_migrated and is_logged and connection.scalar(revision) == REVISION:
-                return  # without importing Alembic, which would add a third to the start-up time
-        from alembic import command
-        from alembic.config import Config
-
-        config = Config()
-        folder = Path(__file__).parent / "migrations"
-        config.set_main_option("script_location", str(folder).replace("%", "%%"))
-        with self.migration_lock(), self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                connection.exec_driver_sql("BEGIN IMMEDIATE")  # or DDL would commit piecemeal
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+        if not is_ready:
+            with self.migration_lock(), self.engine.begin() as connection:
+                if self.is_sqlite:
+                    _set_up_file(connection)
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")  # or DDL would commit piecemeal
+                migrating.upgrade(connection)
+        self.engine.dispose()  # connections must not be inherited through a fork
 
     @contextlib.contextmanager
     def migration_lock(self) -> Iterator[None]:
@@ -130,6 +161,16 @@ class Database:
                 yield
             finally:
                 connection.execute(sa.select(sa.func.pg_advisory_unlock(_MIGRATION_LOCK)))
+
+
+def _set_up_file(connection: sa.Connection) -> None:
+    if not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar():
+        connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")  # so that the file can shrink
+        try:
+            connection.exec_driver_sql("VACUUM")  # a file with tables needs this to take it up
+        except sa.exc.OperationalError:
+            log("the file could not be rewritten, so it will not shrink until you run VACUUM")
+    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
 def next_tick(connection: sa.Connection) -> int:

@@ -3,9 +3,9 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError, quote
 from bpserve.models.report import Report
 from bpserve.models.training.loop import Progress
+from bpserve.service.formats.reading import Glance
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB
@@ -52,19 +53,28 @@ class Attempt(msgspec.Struct, frozen=True):
     job: str
     number: int
 
-    @property
-    def workflow_id(self) -> str:
-        return f"{self.job}-{self.number}"
-
     def is_current(self) -> sa.ColumnElement[bool]:
         return (jobs.c.id == self.job) & (jobs.c.turn == self.number) & jobs.c.status.in_(ACTIVE)
+
+
+class ActiveJob(NamedTuple):
+    id: str
+    status: Status
+    turn: int
+    beats: int
+    is_quick: bool
+    created_at: float
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(self.id, self.turn)
 
 
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def submit(self, upload: Upload, model: str | None, key: str | None, most_queued: int) -> str:
+    def submit(self, upload: Upload, glance: Glance, key: str | None, most_queued: int) -> str:
         """Queue a job and return its id, or the id of the job that already has this key."""
         digest = None
         if key is not None:
@@ -79,9 +89,9 @@ class JobStore:
             tick = next_tick(connection)  # only now, so that a long upload holds nobody up
             if earlier := _admit(connection, key, digest, most_queued):
                 return earlier
-            job = {"id": job_id, "tick": tick, "status": "queued", "model": model}
+            job = {"id": job_id, "tick": tick, "status": "queued", **glance._asdict()}
             request = {"idempotency_key": key, "request_digest": digest}
-            start = {"turn": 0, "crashes": 0, "beats": 0, "created_at": time.time()}
+            start = {"turn": 0, "beats": 0, "created_at": time.time()}
             source = msgspec.to_builtins(upload.source)
             connection.execute(sa.insert(jobs), {**job, **request, **start, "source": source})
             connection.commit()
@@ -108,15 +118,11 @@ class JobStore:
         following = rows[limit - 1].id if len(rows) > limit else None
         return {"jobs": list(map(_job, rows[:limit])), "next": following}
 
-    def active(self) -> Sequence[Any]:
-        columns = jobs.c.id, jobs.c.status, jobs.c.turn, jobs.c.beats, jobs.c.crashes
+    def active(self) -> list[ActiveJob]:
+        """The oldest first."""
+        query = sa.select(*jobs.c[ActiveJob._fields]).where(jobs.c.status.in_(ACTIVE))
         with self._database.engine.connect() as connection:
-            return connection.execute(sa.select(*columns).where(jobs.c.status.in_(ACTIVE))).all()
-
-    def waiting(self) -> list[Attempt]:
-        query = sa.select(jobs.c.id, jobs.c.turn).filter_by(status="queued").order_by(jobs.c.tick)
-        with self._database.engine.connect() as connection:
-            return [Attempt(*row) for row in connection.execute(query)]
+            return list(map(ActiveJob._make, connection.execute(query.order_by(jobs.c.tick))))
 
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
@@ -129,10 +135,22 @@ class JobStore:
                 raise job_not_found(job_id)
         self._database.forget_deleted()
 
-    def start(self, attempt: Attempt) -> tuple[Source, bytearray] | None:
-        """Mark the job running and return its upload, unless this attempt is over."""
-        if not self.beat(attempt, {"stage": "reading"}):
-            return None
+    def claim(self, job_id: str) -> Attempt | None:
+        """Start the next attempt, which fences off every earlier one. None if the job has ended."""
+        update = sa.update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(ACTIVE))
+        update = update.values(
+            status="running", turn=jobs.c.turn + 1, progress={"stage": "reading"}
+        )
+        with self._database.engine.begin() as connection:
+            number = connection.scalar(update.returning(jobs.c.turn))
+        return None if number is None else Attempt(job_id, number)
+
+    def is_current(self, attempt: Attempt) -> bool:
+        with self._database.engine.connect() as connection:
+            return connection.scalar(sa.select(jobs.c.id).where(attempt.is_current())) is not None
+
+    def upload(self, attempt: Attempt) -> tuple[Source, bytearray] | None:
+        """None if this attempt is over."""
         parts = sa.select(uploads.c.data).filter_by(job=attempt.job).order_by(uploads.c.part)
         data = bytearray()
         with self._database.engine.connect() as connection:
@@ -148,7 +166,7 @@ class JobStore:
 
     def beat(self, attempt: Attempt, progress: JobProgress) -> bool:
         """Show that the trainer lives. False means that the job is no longer this attempt's."""
-        changes = {"status": "running", "beats": jobs.c.beats + 1, "progress": progress}
+        changes = {"beats": jobs.c.beats + 1, "progress": progress}
         with self._database.engine.begin() as connection:
             update = sa.update(jobs).where(attempt.is_current()).values(changes)
             return bool(connection.execute(update).rowcount)
@@ -175,25 +193,21 @@ class JobStore:
         with self._database.writing() as (connection, _):
             finish(connection, attempt.is_current(), status="failed", error=error)
 
-    def requeue(self, attempt: Attempt, crashed: bool) -> None:
-        """End this attempt, and queue the next for whichever trainer is free."""
-        changes = {
-            "status": "queued",
-            "turn": attempt.number + 1,
-            "crashes": jobs.c.crashes + int(crashed),
-        }
+    def release(self, attempt: Attempt) -> bool:
+        """End this attempt, and show the job as waiting. False if the attempt was already over."""
+        update = sa.update(jobs).where(attempt.is_current())
         with self._database.writing() as (connection, _):
-            connection.execute(sa.update(jobs).where(attempt.is_current()).values(changes))
+            changes = {"status": "queued", "turn": attempt.number + 1}
+            return bool(connection.execute(update.values(changes)).rowcount)
 
-    def expire(self, before: float, forget: Callable[[list[Attempt]], None]) -> None:
-        query = sa.select(jobs.c.id, jobs.c.turn).where(jobs.c.finished_at < before).limit(200)
+    def expire(self, before: float, forget: Callable[[list[str]], None]) -> None:
+        query = sa.select(jobs.c.id).where(jobs.c.finished_at < before).limit(200)
         with self._database.engine.connect() as connection:
-            old = connection.execute(query).all()
+            old = list(connection.scalars(query))
         if old:
-            attempts = [Attempt(job, number) for job, last in old for number in range(last + 1)]
-            forget(attempts)
+            forget(old)
             with self._database.writing() as (connection, _):
-                connection.execute(sa.delete(jobs).where(jobs.c.id.in_([row.id for row in old])))
+                connection.execute(sa.delete(jobs).where(jobs.c.id.in_(old)))
 
 
 def job_not_found(job_id: str) -> InputError:

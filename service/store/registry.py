@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 import sqlalchemy as sa
 from typing_extensions import TypedDict
 
-from bpserve.models.errors import InputError, did_you_mean, quote
+from bpserve.models.errors import InputError, NoSuchModelError, quote
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.report import Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
@@ -77,6 +77,10 @@ class Registry:
             for name, last, count in rows[:limit]
         ]
         return {"models": listed, "next": listed[-1]["name"] if len(rows) > limit else None}
+
+    def names(self) -> list[str]:
+        with self._database.engine.connect() as connection:
+            return list(connection.scalars(sa.select(versions.c.model).distinct()))
 
     def detail(self, name: str) -> ModelDetail:
         query = sa.select(versions.c.number, versions.c.replaced, versions.c.summary)
@@ -253,8 +257,7 @@ def _not_found(connection: sa.Connection, name: str, reference: int | str) -> In
     latest = connection.scalar(sa.select(sa.func.max(versions.c.number)).filter_by(model=name))
     if latest is None:
         names = connection.scalars(sa.select(versions.c.model).distinct().limit(1000))
-        hint = did_you_mean(name, names) or " Train it with POST /train, or name another model."
-        return InputError("model_not_found", f"There is no model {quote(name)}.{hint}")
+        return NoSuchModelError(name, names)
     what = f"alias {quote(reference)}" if isinstance(reference, str) else f"version {reference}"
     return InputError(
         "version_not_found",

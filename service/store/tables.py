@@ -4,8 +4,10 @@ import sqlalchemy as sa
 
 from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
 
-REVISION = "0002"
+REVISION = "0003"
 """The latest migration."""
+VERSION_TABLE = "bpserve_version"
+"""Not Alembic's default, which another application in the same database may use."""
 
 metadata = sa.MetaData()
 
@@ -61,7 +63,7 @@ jobs = sa.Table(
     sa.Column("request_digest", sa.Text),
     sa.Column("source", ERASABLE_JSON),
     sa.Column("turn", sa.Integer, nullable=False),  # the number of the attempt that may write
-    sa.Column("crashes", sa.Integer, nullable=False),
+    sa.Column("is_quick", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("beats", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("finished_at", sa.Double, index=True),

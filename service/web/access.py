@@ -17,7 +17,7 @@ from bpserve.service.settings import Settings, is_loopback
 SESSION_COOKIE = "bpserve_session"
 SESSION_SECONDS = 12 * 3600
 
-_PROBES = frozenset(
+PROBES = frozenset(
     {"/healthz", "/readyz", "/ping", "/health", "/v2/health/live", "/v2/health/ready"}
 )
 _PUBLIC = re.compile(r"/openapi\.json|/docs(/.*)?|/console/(static/.*|sign-in)")
@@ -30,10 +30,11 @@ def is_console(path: str) -> bool:
 
 def denial(environ: WSGIEnvironment, settings: Settings) -> InputError | None:
     path = environ["PATH_INFO"]
-    if path in _PROBES:
+    if path in PROBES:
         return None
     if not settings.has_keys:
-        is_rebound = _is_loopback(settings.host) and not _names_loopback(environ.get("HTTP_HOST"))
+        host = environ.get("HTTP_HOST")
+        is_rebound = _is_loopback(settings.host) and not _is_ours(host, settings.public_hosts)
         return _foreign() if is_rebound or _is_cross_origin(environ) else None
     offered = _offered_key(environ)
     if is_key(offered, settings.api_key):
@@ -85,7 +86,8 @@ def _foreign() -> InputError:
     return InputError(
         "foreign_origin",
         "The Origin or Host header shows that another site's page sent this request. "
-        "To call from elsewhere, set BPSERVE_API_KEY and send the key.",
+        "To call from elsewhere, set BPSERVE_API_KEY and send the key. Behind a proxy, "
+        "you may instead name its public host in BPSERVE_ALLOWED_HOSTS.",
     )
 
 
@@ -93,16 +95,19 @@ def _is_cross_origin(environ: WSGIEnvironment) -> bool:
     origin = environ.get("HTTP_ORIGIN")
     if origin is None or environ.get("HTTP_SEC_FETCH_SITE") == "same-origin":
         return False
-    return bool(origin.partition("://")[2].lower() != environ.get("HTTP_HOST", "?").lower())
+    # A page cannot add X-Forwarded-Host to a request for another site.
+    host = environ.get("HTTP_X_FORWARDED_HOST") or environ.get("HTTP_HOST", "?")
+    return bool(origin.partition("://")[2].lower() != host.lower())
 
 
 _is_loopback = lru_cache(maxsize=4)(is_loopback)
 
 
 @lru_cache(maxsize=64)
-def _names_loopback(host: str | None) -> bool:
+def _is_ours(host: str | None, public: frozenset[str]) -> bool:
     """False for a page whose own domain name has been pointed at this machine."""
     try:
-        return host is None or is_loopback(urlsplit(f"//{host}").hostname or "")
+        name = urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return False
+    return host is None or is_loopback(name) or not public.isdisjoint([name, host.lower()])

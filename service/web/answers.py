@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,8 +15,7 @@ from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
 from bpserve.models.table.numbers import PLAIN_NUMBER
 from bpserve.service.operations.predicting import Outcome
-
-Kept = dict[str, Sequence[Any]]
+from bpserve.service.web.kept import Kept
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 

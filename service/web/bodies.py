@@ -11,13 +11,14 @@ from wsgiref.types import WSGIEnvironment
 from werkzeug.wsgi import get_input_stream
 
 from bpserve.models.errors import InputError, quote
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.settings import MIB, Settings
 
 BODY_RECEIVED = "bpserve.body_size"
-"""Set by the bridge, which has then put the whole body in a seekable `wsgi.input`."""
+"""Set by the server's front, which has then put the whole body in a seekable `wsgi.input`."""
 BODY_FAULT = "bpserve.body_fault"
-"""Why the bridge stopped receiving the body."""
+"""Why the front stopped receiving the body."""
+ABANDONED = "bpserve.abandoned"
+"""An event that the front sets when the caller has gone."""
 
 
 def body_limit(environ: WSGIEnvironment, settings: Settings) -> int:
@@ -60,7 +61,6 @@ def unzipped(file: IO[bytes], size: int, limit: int, settings: Settings) -> tupl
     file.seek(0)
     if not is_gzip:
         return file, size
-    leave_the_loop()
     try:
         with file:
             return _copy(gzip.open(file), limit, settings)

@@ -11,7 +11,6 @@ from werkzeug.formparser import MultiPartParser
 from werkzeug.http import parse_options_header
 
 from bpserve.models.errors import InputError, quote
-from bpserve.service.blocking import leave_the_loop
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.upload import Format, Source, Upload
 from bpserve.service.settings import MIB, Settings
@@ -55,6 +54,7 @@ _EXTENSIONS: dict[str, Format] = {
     ".tsv": "csv",
 }
 
+_PACKED = (b"\x1f\x8b", b"PA", b"PK")  # gzip, Parquet and zip
 
 _content_type = lru_cache(maxsize=64)(parse_options_header)
 
@@ -93,7 +93,6 @@ def receive_upload(environ: WSGIEnvironment, settings: Settings) -> Upload:
     media_type, parameters = _content_type(environ.get("CONTENT_TYPE", ""))
     media_type = media_type.lower()
     if media_type == "multipart/form-data":
-        leave_the_loop()
         with file:
             return _from_parts(file, parameters.get("boundary", ""), options, environ, settings)
     if media_type in _VAGUE_TYPES:
@@ -106,6 +105,12 @@ def receive_upload(environ: WSGIEnvironment, settings: Settings) -> Upload:
             f"Cannot read {quote(media_type)}. Send one of {', '.join(MEDIA_TYPES)}.",
         )
     return Upload(Source(kind, _with_charset(options, parameters)), file, size)
+
+
+def is_packed(environ: WSGIEnvironment) -> bool:
+    """Whether a body that is held in memory may unpack to much more than its size."""
+    start = environ["wsgi.input"].getvalue()[:2]
+    return start in _PACKED or environ.get("CONTENT_TYPE", "")[:9].lower() == "multipart"
 
 
 def _with_charset(options: dict[str, Any], parameters: dict[str, str]) -> dict[str, Any]:

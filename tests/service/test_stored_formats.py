@@ -46,10 +46,18 @@ def test_a_revision_0001_database(start, tmp_path):
 
 def test_the_migrations_make_todays_tables(tmp_path, database_url):
     database = Database(Settings(data_dir=tmp_path, database_url=database_url))
-    database.migrate()
+    database.prepare()
     with database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
         assert (
-            connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == tables.REVISION
+            compare_metadata(
+                MigrationContext.configure(
+                    connection, opts={"version_table": tables.VERSION_TABLE}
+                ),
+                tables.metadata,
+            )
+            == []
+        )
+        assert (
+            connection.scalar(sa.text("SELECT version_num FROM bpserve_version")) == tables.REVISION
         )
     database.engine.dispose()

@@ -1,0 +1,77 @@
+"""What uvicorn's HTTP connection lacks: an end to silence, a bound on headers, and the body of a
+request that offers an upgrade."""
+
+import asyncio
+import re
+from typing import Any, ClassVar
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from bpserve.service.problems import problem
+
+_MOST_HEAD_BYTES = 64 << 10
+_LOOKS = 5  # in the time that a caller may be silent
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.I)
+
+
+class Connection(HttpToolsProtocol):
+    stall_seconds: ClassVar[float]
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._head_bytes = self._silent_looks = self._unsent = 0
+        self._timer = self.loop.call_later(self.stall_seconds / _LOOKS, self._look)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_looks, cycle = 0, self.cycle
+        if cycle is not None and cycle.more_body:
+            super().data_received(data)
+            return
+        if data.find(b"pgrade:", 0, end := data.find(b"\r\n\r\n") % (len(data) + 1)) > 0:
+            # Java's client offers HTTP/2 with each request, and httptools would skip the body.
+            data = _UPGRADE.sub(b"", data[:end]) + data[end:]
+        if self._head_bytes + end > _MOST_HEAD_BYTES:
+            self._refuse(
+                "headers_too_large", f"The URL and headers pass {_MOST_HEAD_BYTES:,} bytes."
+            )
+            return
+        super().data_received(data)
+        self._head_bytes = self._head_bytes + len(data) if self.cycle is cycle else 0
+
+    def shutdown(self) -> None:
+        """A connection that has only just been accepted is about to bring a request."""
+        if self.cycle is None or self._head_bytes:
+            self.loop.call_later(0.5, super().shutdown)
+        else:
+            super().shutdown()
+
+    def _look(self) -> None:
+        cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
+        is_receiving = self._head_bytes or (
+            cycle and cycle.more_body and not cycle.response_started
+        )
+        is_callers_turn = cycle is None or is_receiving or 0 < unsent == self._unsent
+        self._silent_looks, self._unsent = self._silent_looks + 1 if is_callers_turn else 0, unsent
+        self._timer = self.loop.call_later(self.stall_seconds / _LOOKS, self._look)
+        if self._silent_looks <= _LOOKS:
+            return
+        if is_receiving and not self.transport.is_closing():
+            seconds = f"{self.stall_seconds:g} seconds (BPSERVE_STALL_SECONDS)"
+            self._refuse("request_timeout", f"The rest of the request did not come in {seconds}.")
+        else:
+            self.transport.abort()
+
+    def _refuse(self, code: str, detail: str) -> None:
+        described: dict[str, Any] = dict(problem(code, detail))
+        body = msgspec.json.encode(described)
+        head = (
+            f"HTTP/1.1 {described['status']} {described['title']}\r\nconnection: close\r\n"
+            f"content-type: application/problem+json\r\ncontent-length: {len(body)}\r\n\r\n"
+        )
+        self.transport.write(head.encode() + body)
+        self.transport.close()

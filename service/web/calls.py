@@ -1,0 +1,64 @@
+"""What the three prediction protocols share. Each only reads a request and writes its reply."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from flask import Response, request
+
+from bpserve.models.errors import Notice
+from bpserve.models.limits import Limits
+from bpserve.service.formats.parsed import Parsed
+from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.predicting import Outcome, predict
+from bpserve.service.options import PredictRequest
+from bpserve.service.settings import Settings
+from bpserve.service.web.replies import current_service
+
+_WARNING_HEADER_BYTES = 3000
+
+
+class Context(NamedTuple):
+    """What reading a request may use. The lane's finds only loaded versions, and allows less."""
+
+    settings: Settings
+    limits: Limits
+    find: Callable[[str, int | str], Loaded]
+
+
+@dataclass(slots=True)
+class Reply:
+    body: bytes
+    content_type: str = "application/json"
+    headers: tuple[tuple[str, str], ...] = ()
+
+    def with_warnings(self, warnings: list[Notice]) -> "Reply":
+        """For a body with no place for warnings: as many as fit a header, in ASCII JSON."""
+        warnings = warnings[:10]
+        while warnings and len(json.dumps(warnings)) > _WARNING_HEADER_BYTES:
+            warnings.pop()
+        if warnings:
+            self.headers += (("X-Warnings", json.dumps(warnings)),)
+        return self
+
+
+@dataclass(slots=True)
+class Call:
+    """A request that has been read. Reading has no effect, and `write` refuses nothing."""
+
+    version: Loaded
+    options: PredictRequest
+    parsed: Parsed
+    write: Callable[[Outcome], Reply]
+
+
+def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
+    service = current_service()
+    context = Context(service.settings, service.limits, service.catalog.get)
+    call = read(context, request.environ, **path_arguments)
+    with call.parsed:
+        outcome = predict(call.version, call.parsed.table, call.options, service.limits)
+    service.account_for(outcome)
+    reply = call.write(outcome)
+    return Response(reply.body, content_type=reply.content_type, headers=reply.headers)
