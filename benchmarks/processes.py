@@ -92,8 +92,14 @@ class Load:
     p99_ms: float
 
 
-def wrk(url: str, bodies: list[bytes], headers: dict | None = None, seconds: int = 4) -> Load:
-    """16 connections post the bodies in turn. Any failed request is an error."""
+def wrk(
+    url: str,
+    bodies: list[bytes],
+    headers: dict | None = None,
+    seconds: int = 4,
+    connections: int = 16,
+) -> Load:
+    """The connections post the bodies in turn. Any failed request is an error."""
     with tempfile.TemporaryDirectory() as folder:
         for index, body in enumerate(bodies):
             Path(folder, str(index)).write_bytes(body)
@@ -109,7 +115,17 @@ def wrk(url: str, bodies: list[bytes], headers: dict | None = None, seconds: int
             end
             function request() turn = turn % #requests + 1; return requests[turn] end
         """)
-        command = ["taskset", "-c", CLIENT_CORE, "wrk", "-t1", "-c16", "--latency", "-s", script]
+        command = [
+            "taskset",
+            "-c",
+            CLIENT_CORE,
+            "wrk",
+            "-t1",
+            f"-c{connections}",
+            "--latency",
+            "-s",
+            script,
+        ]
         for name, value in ({"Content-Type": "application/json"} | (headers or {})).items():
             command += ["-H", f"{name}: {value}"]
         for duration in (1, seconds):  # the first run warms up

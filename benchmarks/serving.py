@@ -21,7 +21,15 @@ ROWS = np.random.default_rng(0).normal(size=(2000, 30)).round(4)
 RECORDS = [{f"f{index}": cell for index, cell in enumerate(row)} for row in ROWS.tolist()]
 SAME_NETWORK = {"hidden_layers": [128, 128], "members": 1, "numeric_bins": 0}
 INFER = "/v2/models/default/infer"
-WORK = ["1 record", "1 record, `auto`", "1,000 records", "1,000 rows, tensor", "1,000 rows, binary"]
+ONE, ALONE, ONE_TENSOR, AUTO, MANY, MANY_TENSOR, BINARY = WORK = [
+    "1 record",
+    "1 record, 1 connection",
+    "1 row, tensor",
+    "1 record, `auto`",
+    "1,000 records",
+    "1,000 rows, tensor",
+    "1,000 rows, binary",
+]
 
 
 def body(document) -> bytes:
@@ -35,7 +43,10 @@ def tensor(rows: int, **content) -> dict:
 
 
 def record_work(path: str = "/predict", key: str = "records") -> dict:
-    return {WORK[0]: (path, body({key: RECORDS[:1]})), WORK[2]: (path, body({key: RECORDS[:1000]}))}
+    return {
+        title: (path, body({key: RECORDS[:rows]}))
+        for title, rows in ((ONE, 1), (ALONE, 1), (MANY, 1000))
+    }
 
 
 def our_work() -> dict:
@@ -43,9 +54,10 @@ def our_work() -> dict:
     request = tensor(1000, parameters={"binary_data_size": len(data)})
     header = body(request | {"parameters": {"binary_data_output": True}})
     return record_work() | {
-        WORK[1]: ("/predict", body({"model": "auto", "records": RECORDS[:1]})),
-        WORK[3]: (INFER, body(tensor(1000))),
-        WORK[4]: (INFER, header + data, {"Inference-Header-Content-Length": len(header)}),
+        ONE_TENSOR: (INFER, body(tensor(1))),
+        AUTO: ("/predict", body({"model": "auto", "records": RECORDS[:1]})),
+        MANY_TENSOR: (INFER, body(tensor(1000))),
+        BINARY: (INFER, header + data, {"Inference-Header-Content-Length": len(header)}),
     }
 
 
@@ -65,7 +77,7 @@ def contestants(port: int) -> dict:
     uvicorn = f"uvicorn fastapi_peer:app --port {port} --no-access-log --app-dir {SERVERS}"
     mlflow = f"mlflow models serve -m mlflow-model --env-manager local -p {port} -w 1"
     bentoml = f"bentoml serve bentoml_peer:Peer --host 127.0.0.1 --port {port}"
-    tensors = {WORK[0]: (INFER, body(tensor(1))), WORK[3]: (INFER, body(tensor(1000)))}
+    tensors = {ONE_TENSOR: (INFER, body(tensor(1))), MANY_TENSOR: (INFER, body(tensor(1000)))}
     return {
         "bpserve": (None, None, {}, our_work()),
         "MLServer": ("mlserver", "mlserver start .", {}, tensors),
@@ -108,17 +120,20 @@ def measure(name: str, environments: Path) -> list:
             )
         started = time.perf_counter()
         with processes.running(command, folder, **variables) as process:
-            processes.wait_for(url + work[WORK[0]][0], work[WORK[0]][1])
+            first = next(iter(work))
+            processes.wait_for(url + work[first][0], work[first][1])
             first_answer = time.perf_counter() - started
             time.sleep(2)
             loads = {
-                title: processes.wrk(url + path, [data], *headers)
+                title: processes.wrk(
+                    url + path, [data], *headers, connections=1 if title == ALONE else 16
+                )
                 for title, (path, data, *headers) in work.items()
             }
             serving, everything = processes.memory(process, False), processes.memory(process)
     memory = f"{serving:.0f}" + f" ({everything:.0f} with its trainer)" * (peer is None)
     rates = [f"{loads[title].rate:,.0f}" if title in loads else "" for title in WORK]
-    return [name, *rates, f"{loads[WORK[0]].p99_ms:.1f}", f"{first_answer:.2f}", memory]
+    return [name, *rates, f"{loads[first].p99_ms:.1f}", f"{first_answer:.2f}", memory]
 
 
 if __name__ == "__main__":

@@ -38,6 +38,11 @@ class Classifier:
         return kinds.pop() if len(kinds) == 1 else str
 
     @cached_property
+    def typed_labels(self) -> np.ndarray:
+        is_text = self.label_type is str
+        return np.array(self.class_names, object) if is_text else np.array(self.classes)
+
+    @cached_property
     def block_rows(self) -> int:
         """How many rows keep the widest layer in the processor's cache."""
         widest = max(layer.shape[0] * layer.shape[2] for layer in self.network.weights)

@@ -41,7 +41,7 @@ class Limits:
     @property
     def containers(self) -> int:
         """The most JSON objects and lists in a body."""
-        return max(self.unpacked_bytes // _BYTES_FOR_A_CONTAINER, 1 << 20)
+        return max(self.unpacked_bytes // _BYTES_FOR_A_CONTAINER, 1 << 14)
 
     def check_unpacked(self, size: int, allowance: int = 1) -> None:
         """For a format that is compressed inside."""

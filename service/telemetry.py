@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -17,11 +18,21 @@ from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import JobStore
 from bpserve.service.store.registry import Registry
 
+
+class _Histogram(Histogram):
+    def observe_all(self, amounts: Sequence[float]) -> None:
+        """With one write to shared memory for each bucket, not two for each amount."""
+        self._sum.inc(sum(amounts))
+        places = [bisect_left(self._upper_bounds, amount) for amount in amounts]
+        for place in set(places):
+            self._buckets[place].inc(places.count(place))
+
+
 _OWN = CollectorRegistry()
 _REQUESTS = Counter(
     "bpserve_requests", "Requests answered.", ["route", "method", "status"], registry=_OWN
 )
-_LATENCY = Histogram(
+_LATENCY = _Histogram(
     "bpserve_request_seconds",
     "Time from a request's last byte to its answer.",
     ["route"],
@@ -34,7 +45,7 @@ _PREDICTIONS = Counter(
 
 
 @lru_cache(maxsize=1024)
-def _request_metrics(route: str, method: str, status: int) -> tuple[Counter, Histogram]:
+def _request_metrics(route: str, method: str, status: int) -> tuple[Counter, _Histogram]:
     return _REQUESTS.labels(route, method, status), _LATENCY.labels(route)
 
 
@@ -44,8 +55,7 @@ _prediction_counter = lru_cache(maxsize=16_384)(_PREDICTIONS.labels)
 def count_requests(route: str, method: str, status: int, seconds: Sequence[float]) -> None:
     counter, histogram = _request_metrics(route, method, status)
     counter.inc(len(seconds))
-    for one in seconds:
-        histogram.observe(one)
+    histogram.observe_all(seconds)
 
 
 def count_predictions(model: str, class_names: Sequence[str], classes: Ints) -> None:

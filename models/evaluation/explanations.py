@@ -19,7 +19,7 @@ BASELINE = (
     "with no words in any text."
 )
 
-_STEPS = 16  # more follow the path's bends more closely; the total is exact with any number
+_STEPS = 4  # within 1% of what 256 give, and the total is exact with any number
 _SHOWN_WORDS = 8
 
 
@@ -122,17 +122,14 @@ def _integrate(
     if inputs.sparse is not None:  # its baseline is an empty text
         from_sparse, direct = network.sparse_sums(inputs.sparse)
         rise += from_sparse
-    sums = start[:, None] + shares * rise[:, None]  # [members, steps + 1, rows, units]
+    sums = shares * rise[:, None]  # [members, steps + 1, rows, units]
+    sums += start[:, None]
     unit, slopes = UNITS[network.activation], []
     for weights, biases in zip(network.weights[1:], network.biases[1:], strict=True):
-        run = sums[:, 1:] - sums[:, :-1]
-        unit.apply(sums)
-        flat = np.abs(run) < 1e-6
-        secant = (sums[:, 1:] - sums[:, :-1]) / (run + flat)
-        slopes.append(np.where(flat, unit.slope(sums[:, 1:]), secant))
-        sums = (sums.reshape(members, -1, sums.shape[3]) @ weights + biases).reshape(
-            members, steps + 1, rows, -1
-        )
+        slopes.append(unit.secants(sums))
+        sums = sums.reshape(members, -1, sums.shape[3]) @ weights
+        sums += biases
+        sums = sums.reshape(members, steps + 1, rows, -1)
     if direct.size:
         sums[:, -1] += direct
     outputs = sums.shape[3]
@@ -142,10 +139,12 @@ def _integrate(
         direction = (outputs * (classes[:, None] == np.arange(outputs)) - 1) / (outputs - 1)
     scores = (sums[:, [0, -1]] * direction).sum(axis=3).mean(axis=0)
 
-    gradient = np.tile(direction.astype(sums.dtype), (members, steps, 1))
+    gradient = np.broadcast_to(direction.astype(sums.dtype), (members, 1, rows, outputs))
     for weights, slope in zip(network.weights[:0:-1], reversed(slopes), strict=True):
-        gradient = (gradient @ weights.mT) * slope.reshape(members, steps * rows, -1)
-    mean = gradient.reshape(members, steps, rows, -1).mean(axis=1)
+        pull = gradient.reshape(members, -1, gradient.shape[3]) @ weights.mT
+        slope *= pull.reshape(members, -1, rows, pull.shape[2])
+        gradient = slope
+    mean = gradient.mean(axis=1)
     by_dense = (mean @ first.mT).mean(axis=0) * change
     if inputs.sparse is None:
         return Inputs(by_dense), scores

@@ -37,7 +37,7 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
     fold_case: bool = True
 
     example = "choose or type"
-    reading_cost = 1
+    reading_cost = 3
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:

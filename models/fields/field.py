@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NotRequired, Self
 
 import msgspec
@@ -72,8 +73,8 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
 
     @property
     def reading_cost(self) -> int:
-        """The time that its slowest cells take to read, as a multiple of a number's."""
-        return 8
+        """The time that its slowest cells take to read, roughly, in microseconds."""
+        return 60
 
     @property
     def gathers(self) -> bool:
@@ -85,7 +86,7 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         """The other fields that its features are computed from."""
         return set()
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 

@@ -29,7 +29,7 @@ from bpserve.models.fields.survey import (
     is_identifier_name,
 )
 from bpserve.models.table.cells import plain
-from bpserve.models.table.columns import Coded, Column, interpret
+from bpserve.models.table.columns import NUMBER_TYPES, Coded, Column, as_numbers, interpret
 from bpserve.models.table.numbers import (
     LONGEST_EXACT,
     PADDED,
@@ -45,7 +45,6 @@ from bpserve.models.table.units import PERCENT, is_currency, is_known
 _CODE = re.compile(r"0\d++|\d++-\d++|\d++[A-Z]{1,2}", re.ASCII)  # 02134, ZIP+4, 2018A
 _CODES = attrgetter("codes")
 _REMEMBERED_CODES = 4_096
-_NUMBER_TYPES = {int, float, type(None)}
 
 
 class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
@@ -55,13 +54,13 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
 
     datatype = "FP64"
     example = "a number"
-    reading_cost = 1
+    reading_cost = 8
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:
         if survey.types <= {float, type(None)}:
             return True
-        if survey.types <= _NUMBER_TYPES and isinstance(column := survey.column, tuple):
+        if survey.types <= NUMBER_TYPES and isinstance(column := survey.column, tuple):
             return float in survey.types or not _is_too_long(max(filter(None, column), default=0))
         if survey.share(is_number) < MOSTLY or _are_codes(survey):
             return False
@@ -109,7 +108,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
     def _block(cls, fields: Sequence[Self], columns: Sequence[Any], reading: Reading) -> Floats:
         """[fields, rows]"""
         rows, block = reading.rows, None
-        pack = struct.Struct(f"{rows}d").pack  # four times as fast as np.array on Python floats
+        pack = struct.Struct(f"{rows}d").pack  # as in `as_numbers`, for all columns at once
         if set(map(type, columns)) == {tuple}:
             try:
                 block = np.frombuffer(bytearray().join(starmap(pack, columns))).reshape(-1, rows)
@@ -130,13 +129,8 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
     def _numbers(self, column: Column, reading: Reading) -> Any:
         if reading.already_read is not None:
             return reading.already_read[self.name]
-        if isinstance(column, np.ndarray) and column.ndim == 1:
-            return column
-        if isinstance(column, tuple) and set(map(type, column)) <= _NUMBER_TYPES:
-            try:
-                return np.array(column, np.float64)
-            except OverflowError:
-                pass
+        if (numbers := as_numbers(column)) is not None and numbers.ndim == 1:
+            return numbers
         conventions, shown = reading.conventions, {}
         if conventions.is_sheet and isinstance(column, Coded):
             shown = marks_shown(column.values)

@@ -48,7 +48,7 @@ def words_in(text: str) -> list[str]:
     return [pair or word for pair, word in _WORD.findall(text)]
 
 
-_ENCODER_COST = 10_000  # a long text, or loading the encoder
+_ENCODER_COST = 100_000  # a long text, or loading the encoder
 
 
 class TextField(Field, frozen=True, kw_only=True, tag="text"):

@@ -32,7 +32,7 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
 
     @property
     def reading_cost(self) -> int:
-        return 1 + self.length // 16
+        return self.length
 
     @classmethod
     def recognises(cls, survey: Survey) -> bool:

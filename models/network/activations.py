@@ -16,6 +16,22 @@ class Unit(NamedTuple):
     apply: Callable[[Floats], Any]
     slope: Callable[[Floats], Any]
 
+    def secants(self, sums: Floats) -> Floats:
+        """Applies the unit, and gives its rise over its run between neighbours on axis 1."""
+        if self.apply is _relu:  # the share of the run that lies above zero
+            sizes = np.abs(sums)
+            _relu(sums)
+            runs = sizes[:, 1:] + sizes[:, :-1]
+            runs += 1e-30
+            secants: Floats = sums[:, 1:] + sums[:, :-1]
+            secants /= runs
+            return secants
+        runs = sums[:, 1:] - sums[:, :-1]
+        self.apply(sums)
+        is_flat = np.abs(runs) < 1e-6
+        secants = (sums[:, 1:] - sums[:, :-1]) / (runs + is_flat)
+        return np.where(is_flat, self.slope(sums[:, 1:]), secants)
+
 
 def _relu(sums: Floats) -> None:
     # NumPy's maximum is five times as fast against an array as against a scalar.

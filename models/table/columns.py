@@ -1,5 +1,6 @@
 """The one columnar table that every input format becomes."""
 
+import struct
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
@@ -16,6 +17,7 @@ from bpserve.models.table.cells import ABSENT, loose_name
 _FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
 _DENSE_SHARE = 0.2  # of the cells filled; under it, holding only those is smaller and faster
 
+NUMBER_TYPES = {int, float, type(None)}
 DecimalMark = Literal["point", "comma"]
 
 
@@ -196,6 +198,20 @@ def present_cells(column: Column) -> Iterable[tuple[int, Any]]:
     if isinstance(column, Scattered):
         return zip(column.rows, column.cells, strict=True)
     return ((row, cell) for row, cell in enumerate(cells_of(column)) if cell is not ABSENT)
+
+
+def as_numbers(column: Column) -> NDArray[Any] | None:
+    """The same column as an array, if it holds nothing but numbers and nulls."""
+    if not isinstance(column, tuple):
+        return column if isinstance(column, np.ndarray) else None
+    try:  # four times as fast as np.array on Python floats
+        return np.frombuffer(struct.Struct(f"{len(column)}d").pack(*column))
+    except struct.error:
+        pass
+    try:
+        return np.array(column, np.float64) if set(map(type, column)) <= NUMBER_TYPES else None
+    except OverflowError:
+        return None
 
 
 def has_absent(column: Column) -> bool:

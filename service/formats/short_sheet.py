@@ -9,12 +9,12 @@ from functools import lru_cache
 
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
-from bpserve.service.formats.header import SAMPLE_ROWS, TOTAL
+from bpserve.service.formats.header import TOTAL
 from bpserve.service.formats.parsed import Expected, Parsed
 from bpserve.service.formats.text import Bytes
 from bpserve.service.options import FileOptions
 
-_MOST_BYTES = 32 << 10
+_MOST_BYTES = 64 << 10
 _PLAIN_NUMBERS = re.compile(r"(?:(?:-?+(?:0|[1-9]\d{0,14}+)(?:\.\d++)?+)?+,)*+", re.ASCII)
 _NO_OPTIONS = (None,) * 3
 
@@ -24,7 +24,7 @@ def read_short_sheet(data: Bytes, options: FileOptions, expected: Expected) -> P
     if len(data) > _MOST_BYTES or given != _NO_OPTIONS or expected.kept:
         return None
     header, *lines = data.decode().rstrip("\r\n").replace("\r\n", "\n").split("\n")
-    if not 0 < len(lines) < SAMPLE_ROWS or header in lines or not (plan := _plan(header, expected)):
+    if not lines or header in lines or not (plan := _plan(header, expected)):
         return None
     try:
         rows = list(csv.reader(lines, skipinitialspace=True, strict=True))

@@ -6,7 +6,6 @@ from typing import Any, NotRequired
 from wsgiref.types import WSGIEnvironment
 
 import msgspec
-import numpy as np
 from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
@@ -29,6 +28,7 @@ _MODEL = "/models/<name:name>"
 _VERSION = f"{_MODEL}/versions/<version:version>"
 _PLAIN = PredictRequest()
 _OUTPUTS = ("predict", "predict_proba")
+_EVERY_OUTPUT = list(map(Requested, _OUTPUTS))
 
 
 class Tensor(TypedDict):
@@ -165,13 +165,11 @@ def _reply(asked: InferenceRequest, outcome: Outcome) -> Reply:
     available = _outputs(loaded.model, len(outcome.classes))
     all_binary = (asked.parameters or {}).get("binary_data_output", False)
     outputs, blobs = [], []
-    for wanted in asked.outputs or list(map(Requested, available)):
+    for wanted in asked.outputs or _unasked_outputs(asked):
         tensor = available[wanted.name]
         cells: Any = outcome.probabilities.ravel()
         if wanted.name == "predict":
-            model, is_text = loaded.model, tensor["datatype"] == "BYTES"
-            labels = np.array(model.class_names, object) if is_text else np.array(model.classes)
-            cells = labels[outcome.classes]
+            cells = loaded.model.typed_labels[outcome.classes]
         if (wanted.parameters or {}).get("binary_data", all_binary):
             blobs.append(to_binary(tensor["datatype"], cells))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
@@ -189,3 +187,8 @@ def _reply(asked: InferenceRequest, outcome: Outcome) -> Reply:
     length = "Inference-Header-Content-Length", str(len(header))
     binary = Reply(b"".join([header, *blobs]), "application/octet-stream", (length,))
     return binary.with_warnings(outcome.findings.warnings)
+
+
+def _unasked_outputs(asked: InferenceRequest) -> list[Requested]:
+    """MLServer's codecs mark their requests, and can decode only a reply of one column."""
+    return _EVERY_OUTPUT[:1] if "content_type" in (asked.parameters or ()) else _EVERY_OUTPUT

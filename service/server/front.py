@@ -23,7 +23,7 @@ _DRAIN_SECONDS = 5
 class Front:
     def __init__(self, app: Flask, settings: Settings) -> None:
         self._settings, self._prefix = settings, settings.path_prefix
-        self._lane, self._pools = Lane(app), Pools(app, settings)
+        self.lane, self._pools = Lane(app), Pools(app, settings)
         self._spool_folder = settings.folder("spool")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -31,7 +31,7 @@ class Front:
         try:
             if not await self._receive(environ, receive):
                 return
-            answer = await self._lane.answer(environ) or await self._pools.answer(environ, receive)
+            answer = await self.lane.answer(environ) or await self._pools.answer(environ, receive)
         finally:
             try:
                 environ["wsgi.input"].close()

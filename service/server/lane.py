@@ -1,35 +1,45 @@
 """Small predictions, answered on the event loop and scored together when they arrive together.
 
-The lane reads and writes as the Flask routes do, under limits that keep a request to a few
+The lane reads and writes as the Flask routes do, under limits that keep a request to
 milliseconds. Whatever it cannot answer with a 200, it leaves untouched for Flask.
 """
 
 import asyncio
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 from functools import lru_cache, partial
 from wsgiref.types import WSGIEnvironment
 
 from flask import Flask
 from werkzeug.exceptions import HTTPException
 
+from bpserve.models.table.columns import as_numbers
 from bpserve.service import telemetry
 from bpserve.service.operations.predicting import Outcome, predict, predict_together
 from bpserve.service.operations.service import Service
 from bpserve.service.routes import inference, mlflow, predictions
 from bpserve.service.server.wsgi import Answer
+from bpserve.service.settings import MIB
 from bpserve.service.web.access import denial
 from bpserve.service.web.bodies import BODY_FAULT, BODY_RECEIVED
 from bpserve.service.web.calls import Call, Context
 from bpserve.service.web.journal import log_request, request_id
 from bpserve.service.web.uploads import is_packed
 
-_MOST_BYTES = 64 << 10
-_LIMITS = {"fields": 512, "records": 512, "answers": 10_000, "reply_bytes": 1 << 20}
-_MOST_CELLS = 4_000  # weighed by their fields' reading costs
-_MOST_MULTIPLICATIONS = 100_000_000
-_EXPLAIN_COST = 20
+_SMALL_BYTES = 64 << 10
+_MOST_BYTES = MIB  # of JSON, one request in each turn of the loop
+_LIMITS = {
+    "fields": 1000,
+    "records": 2000,
+    "answers": 20_000,
+    "reply_bytes": 2 * MIB,
+    "unpacked_bytes": 0,
+}
+_MOST_MICROSECONDS = 30_000  # if every cell were of its field's slowest sort
+_MOST_MULTIPLICATIONS = 200_000_000
+_EXPLAIN_COST = 10
+_CHEAP_KINDS = ("numeric", "categorical", "vector")  # however long their cells
 
 _READERS: dict[str, Callable[..., Call]] = {
     "predictions.predict_records": predictions.read_call,
@@ -57,6 +67,9 @@ class Lane:
         self._context = Context(self._settings, self._limits, self._service.catalog.at_hand)
         self._route = lru_cache(maxsize=1024)(self._find_route)
         self._waiting: list[_Waiting] = []
+        self._turn = asyncio.Lock()
+        self.requests_in_hand: Sized = range(2)
+        """The server's own record of them, once it has started."""
 
     async def answer(self, environ: WSGIEnvironment) -> Answer | None:
         if (
@@ -68,11 +81,22 @@ class Lane:
             or denial(environ, self._settings) is not None
         ):
             return None
-        self._waiting.append(request := _Waiting(environ, *route, time.perf_counter()))
-        await asyncio.sleep(0)  # lets in the requests of this turn of the loop, and no later ones
-        if self._waiting and self._waiting[0] is request:
-            batch, self._waiting = self._waiting, []
-            self._answer_all(batch)
+        request = _Waiting(environ, *route, time.perf_counter())
+        if environ[BODY_RECEIVED] > _SMALL_BYTES:
+            if environ["wsgi.input"].getvalue().startswith((b"{", b"[")):
+                async with self._turn:
+                    await asyncio.sleep(0)
+                    self._answer_all([request])
+        elif len(self.requests_in_hand) == 1:
+            self._answer_all([request])
+        else:
+            self._waiting.append(request)
+            await asyncio.sleep(
+                0
+            )  # lets in the requests of this turn of the loop, and no later ones
+            if self._waiting and self._waiting[0] is request:
+                batch, self._waiting = self._waiting, []
+                self._answer_all(batch)
         return request.answer
 
     def _find_route(self, path: str) -> tuple[str, Callable[..., Call]] | None:
@@ -91,31 +115,37 @@ class Lane:
                 call = request.read(self._context, request.environ)
             except Exception:  # Flask will meet it again, and describe it
                 continue
-            if _is_small(call):
+            if _is_quick(call, request.environ[BODY_RECEIVED]):
                 groups.setdefault((request.route, id(call.version)), []).append((request, call))
         for (route, _), group in groups.items():
-            seconds = []
-            for (request, call), outcome in zip(group, self._outcomes(group), strict=True):
-                if outcome is not None:
-                    seconds.append(self._reply(request, call, outcome))
-            telemetry.count_requests(route, "POST", 200, seconds)
+            scored, outcomes = self._score([call for _, call in group])
+            seconds = [
+                self._reply(request, call, outcome)
+                for (request, call), outcome in zip(group, outcomes, strict=True)
+                if outcome is not None
+            ]
+            # In the next turn, by when the replies are on their way.
+            asyncio.get_running_loop().call_soon(self._account, route, scored, seconds)
 
-    def _outcomes(self, group: list[tuple[_Waiting, Call]]) -> list[Outcome | None]:
-        version = group[0][1].version
-        if len(group) > 1:
-            parts = [(call.parsed.table, call.options) for _, call in group]
-            if (whole := predict_together(version, parts, self._service.limits)) is not None:
-                self._service.account_for(whole)
-                return list(whole.split([table.rows for table, _ in parts]))
-        return [self._outcome(call) for _, call in group]
+    def _score(self, calls: list[Call]) -> tuple[list[Outcome], Sequence[Outcome | None]]:
+        """What was scored, and each call's part of that."""
+        if len(calls) > 1:
+            parts = [(call.parsed.table, call.options) for call in calls]
+            if whole := predict_together(calls[0].version, parts, self._service.limits):
+                return [whole], list(whole.split([table.rows for table, _ in parts]))
+        outcomes = list(map(self._score_alone, calls))
+        return list(filter(None, outcomes)), outcomes
 
-    def _outcome(self, call: Call) -> Outcome | None:
+    def _score_alone(self, call: Call) -> Outcome | None:
         try:
-            outcome = predict(call.version, call.parsed.table, call.options, self._limits)
+            return predict(call.version, call.parsed.table, call.options, self._limits)
         except Exception:
             return None
-        self._service.account_for(outcome)
-        return outcome
+
+    def _account(self, route: str, scored: list[Outcome], seconds: list[float]) -> None:
+        for outcome in scored:
+            self._service.account_for(outcome)
+        telemetry.count_requests(route, "POST", 200, seconds)
 
     def _reply(self, request: _Waiting, call: Call, outcome: Outcome) -> float:
         reply, identifier = call.write(outcome), request_id(request.environ)
@@ -133,9 +163,21 @@ class Lane:
         return seconds
 
 
-def _is_small(call: Call) -> bool:
-    model, rows = call.version.model, call.parsed.table.rows
-    multiplications = rows * model.network.size * (_EXPLAIN_COST if call.options.explain else 1)
-    return (
-        rows * model.schema.reading_cost <= _MOST_CELLS and multiplications <= _MOST_MULTIPLICATIONS
+def _is_quick(call: Call, size: int) -> bool:
+    model, table = call.version.model, call.parsed.table
+    multiplications = (
+        table.rows * model.network.size * (_EXPLAIN_COST if call.options.explain else 1)
     )
+    if multiplications > _MOST_MULTIPLICATIONS:
+        return False
+    if size <= _SMALL_BYTES and table.rows * model.schema.reading_cost <= _MOST_MICROSECONDS:
+        return True
+    cost = 0
+    for field in model.schema.used_fields:
+        if field.kind not in _CHEAP_KINDS or (column := table.columns.get(field.name)) is None:
+            return False
+        if field.kind == "categorical" or (numbers := as_numbers(column)) is None:
+            cost += field.reading_cost
+        elif field.kind == "numeric":
+            table.columns[field.name] = numbers  # reading would convert it anyway
+    return not table.ragged and table.rows * cost <= _MOST_MICROSECONDS

@@ -37,7 +37,9 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         service: Service = self.app.service
         Connection.stall_seconds = service.settings.stall_seconds
         self.config.app = self.wsgi
-        _Server(self.config, service).run([listener.sock for listener in self.sockets])
+        server = _Server(self.config, service)
+        self.wsgi.lane.requests_in_hand = server.server_state.tasks
+        server.run([listener.sock for listener in self.sockets])
 
 
 class _Server(uvicorn.Server):
