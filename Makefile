@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := --extra onnx --extra pretrained --extra xlsx
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: run test lint lock
+.PHONY: run test test-lowest lint lock
 
 run: .venv/.run
 	$(BIN)/bpserve serve
@@ -10,17 +12,24 @@ test: .venv/.dev
 	$(BIN)/python -m compileall -q client models service  # the tests start many processes
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
+# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(COMPILE) $(EXTRAS) --resolution lowest-direct -o .venv/lowest/run.txt >/dev/null
+	$(BIN)/uv pip install --quiet --python .venv/lowest --compile-bytecode -e . \
+		-r requirements/dev.txt --override .venv/lowest/run.txt
+	.venv/lowest/bin/pytest -n 3 --dist worksteal $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Needs uv. Run it after changing the dependencies in pyproject.toml.
-COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
-lock:
-	$(COMPILE) --extra onnx --extra pretrained --extra xlsx --group dev -o requirements/dev.txt
-	$(COMPILE) --extra onnx --extra pretrained --extra xlsx -c requirements/dev.txt -o requirements/run.txt
+# Run it after changing the dependencies in pyproject.toml.
+lock: .venv/.dev
+	$(COMPILE) $(EXTRAS) --group dev -o requirements/dev.txt
+	$(COMPILE) $(EXTRAS) -c requirements/dev.txt -o requirements/run.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -14,8 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import requests
 
-from benchmarks import processes
+from benchmarks import processes, report
 from benchmarks.serving import RECORDS, body
+from tests import costly
+from tests.support import customers
 
 LABELLED = [{**record, "label": int(record["f0"] > 0)} for record in RECORDS]
 ENDLESS = {"model": "slow", "records": LABELLED[:50], "params": {"epochs": 10_000_000}}
@@ -50,6 +52,55 @@ def latency_beside_slow_callers(url: str) -> None:
         "With 40 waiting, 20 stalled and a 200 MB upload: "
         f"p99 {1000 * np.quantile(seconds, 0.99):.0f} "
         f"ms, worst {1000 * max(seconds):.0f} ms, over {len(seconds)} predictions"
+    )
+
+
+def latency_beside_costly_bodies(url: str, server) -> None:
+    requests.post(f"{url}/train", json={"model": "c", "records": customers()}).raise_for_status()
+    dates = [
+        {"on": f"{at % 28 + 1} March {1900 + at // 28 % 120} {at % 12 + 1}:{at % 60:02} PM"}
+        for at in range(30_000)
+    ]
+    dated = [one | {"label": at % 2} for at, one in enumerate(dates[:90])]
+    requests.post(f"{url}/train", json={"model": "d", "records": dated}).raise_for_status()
+    bodies = {make.__name__: ("c", *make()) for make in costly.BODIES}
+    bodies["spelt_out_dates"] = "d", "", body(dates[:27_000])
+    bodies["a_million_records"] = "c", "", body([costly.ONE] * 1_000_000)
+    rows, headers = [], {"Content-Type": "application/octet-stream"}
+    with ThreadPoolExecutor(2) as pool, requests.Session() as session:
+        for name, (model, query, data) in bodies.items():
+            address = f"{url}/predict?model={model}{query}"
+            began, seconds, memory = time.perf_counter(), [], [0.0]
+            sent = pool.submit(requests.post, address, data, headers=headers, stream=True)
+            while not sent.done():
+                started = time.perf_counter()
+                session.post(f"{url}/predict", json=RECORDS[:1]).raise_for_status()
+                seconds.append(1000 * (time.perf_counter() - started))
+                if len(seconds) % 10 == 1:
+                    memory.append(sum(one.memory_info().rss for one in server.children(True)) / 1e6)
+            took = time.perf_counter() - began
+            sent.result().close()
+            figures = took, max(memory) - memory[1], np.quantile(seconds, 0.99), max(seconds)
+            rows.append(
+                [
+                    f"`{name}`",
+                    f"{len(data) / 1e3:,.0f}",
+                    sent.result().status_code,
+                    f"{took:.2f}",
+                    *(f"{one:.0f}" for one in figures[1:]),
+                ]
+            )
+    report.table(
+        [
+            "Body",
+            "KB",
+            "Status",
+            "Seconds",
+            "More memory (MB)",
+            "Others' p99 (ms)",
+            "Their worst (ms)",
+        ],
+        rows,
     )
 
 
@@ -95,6 +146,9 @@ def failover(database_url: str) -> None:
 
 
 def main() -> None:
+    with processes.bpserve() as (url, server):
+        requests.post(f"{url}/train", json=LABELLED).raise_for_status()
+        latency_beside_costly_bodies(url, server)
     with processes.bpserve("0,1") as (url, server):
         requests.post(f"{url}/train", json=LABELLED).raise_for_status()
         latency_beside_slow_callers(url)

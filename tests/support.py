@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -95,6 +96,17 @@ def drifted(model, records):
     return [entry["field"] for entry in report if entry["drifted"]]
 
 
+class _Near(float):
+    def __eq__(self, other):
+        return isinstance(other, float) and abs(self - other) < 1e-4
+
+
+def rounded(text):
+    """A reply's text, less the last digits that depend on how many rows were scored at once."""
+    parts = re.split(r"(-?\d+\.\d+(?:e-?\d+)?|\de-\d+)", text)
+    return [_Near(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
 def codes(document):
     return [warning["code"] for warning in document["warnings"]]
 
@@ -138,7 +150,13 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "log"
         self._command = [*prefix, BPSERVE, command]
-        self._settings = {"port": self.port, "workers": 1, "trainers": 1, **settings}
+        self._settings = {
+            "port": self.port,
+            "workers": 1,
+            "trainers": 1,
+            "drain_seconds": 0,
+            **settings,
+        }
         self.headers = (
             {"Authorization": f"Bearer {settings['api_key']}"} if "api_key" in settings else {}
         )

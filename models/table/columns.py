@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, loose_name
 
+_FIRST: Any = itemgetter(0)
 _FEW_ROWS = 16  # up to here, finding the distinct cells costs more than reading them all
 _DENSE_SHARE = 0.2  # of the cells filled; under it, holding only those is smaller and faster
 
@@ -121,9 +123,13 @@ class Table:
         parts = [table.columns.values() for table in tables]
         if set(map(type, chain.from_iterable(parts))) != {tuple}:
             return None
-        columns: Any = zip(*parts, strict=True)
-        cells = map(tuple, map(chain.from_iterable, columns))
-        return cls(sum(table.rows for table in tables), dict(zip(names, cells, strict=True)))
+        rows = sum(table.rows for table in tables)
+        cells: Any
+        if rows == len(tables) and all(table.rows for table in tables):
+            cells = zip(*[map(_FIRST, part) for part in parts], strict=True)
+        else:
+            cells = (tuple(chain(*column)) for column in zip(*parts, strict=True))
+        return cls(rows, dict(zip(names, cells, strict=True)))
 
     def flattened(self, limits: Limits, whole: Container[str] = (), path: str = "") -> "Table":
         """Give each key of a nested object its own column, under a dotted name. The columns

@@ -63,6 +63,7 @@ class Catalog:
             settings.cache_bytes, lambda loaded: min(loaded.size, settings.cache_bytes)
         )
         self._cache_lock = threading.Lock()
+        self._last: Loaded | None = None
         self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
         self._loading = threading.Lock()
         self._revision = -1
@@ -74,8 +75,11 @@ class Catalog:
         known_at, number = self._pointers[name, reference]
         if known_at != self._marker.read():
             raise KeyError(name)
+        if (last := self._last) is not None and last.number == number and last.name == name:
+            return last  # it is already the most recently used
         with self._cache_lock:
-            return self._loaded[name, number]
+            self._last = loaded = self._loaded[name, number]
+        return loaded
 
     def get(self, name: str, reference: int | str) -> Loaded:
         with contextlib.suppress(KeyError):

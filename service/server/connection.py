@@ -1,5 +1,5 @@
-"""What uvicorn's HTTP connection lacks: an end to silence, a bound on headers, and the body of a
-request that offers an upgrade."""
+"""What uvicorn's HTTP connection lacks: an end to silence, a bound on headers, the body of a
+request that offers an upgrade, and a reply in one packet."""
 
 import asyncio
 import re
@@ -15,11 +15,40 @@ _LOOKS = 5  # in the time that a caller may be silent
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.I)
 
 
+class _Joining:
+    """A transport that holds a reply's head for its body, which saves a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if head := self._head:
+            self._head = b""
+            self._transport.writelines((head, data))
+        elif data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(data)
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     stall_seconds: ClassVar[float]
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = self._joining = _Joining(transport)  # type: ignore[assignment]
         self._head_bytes = self._silent_looks = self._unsent = 0
         self._timer = self.loop.call_later(self.stall_seconds / _LOOKS, self._look)
 
@@ -42,6 +71,10 @@ class Connection(HttpToolsProtocol):
             return
         super().data_received(data)
         self._head_bytes = self._head_bytes + len(data) if self.cycle is cycle else 0
+
+    def on_response_complete(self) -> None:
+        self._joining.flush()  # a reply to HEAD has no body
+        super().on_response_complete()
 
     def shutdown(self) -> None:
         """A connection that has only just been accepted is about to bring a request."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from bpserve.models.errors import RecordError
 from bpserve.models.evaluation.explanations import BASELINE
 from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
@@ -76,8 +75,8 @@ def as_json(outcome: Outcome, kept: Kept, own: Kept | None = None) -> bytes:
         for row, index in enumerate(outcome.fired.tolist()):
             rule = documents[index]
             predictions[row]["rule"] = rule if own is None else _with_own_values(rule, own, row)
-    for row, error in _first_errors(outcome).items():
-        predictions[row] = {"error": error}
+    for error in outcome.findings.errors:
+        predictions[error["record"]] = {"error": error}
     for name, cells in kept.items():
         for prediction, cell in zip(predictions, cells, strict=True):
             prediction.setdefault("kept", {})[name] = None if is_missing(cell) else cell
@@ -114,7 +113,8 @@ def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
         columns["rule"] = [names[index] for index in outcome.fired.tolist()]
     if with_errors:
         messages = [""] * len(outcome.classes)
-        for row, error in _first_errors(outcome).items():
+        for error in outcome.findings.errors:
+            row = error["record"]
             messages[row] = _cell(f"{error['field'] or 'record'}: {error['message']}")
             for column in columns.values():
                 column[row] = ""
@@ -133,10 +133,6 @@ def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
 def _numbers(numbers: Any) -> list[str]:
     """The digits that JSON would carry, five times as fast as repr writes them."""
     return msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")[: len(numbers)]
-
-
-def _first_errors(outcome: Outcome) -> dict[int, RecordError]:
-    return {error["record"]: error for error in reversed(outcome.findings.errors)}
 
 
 def _cell(value: Any) -> str:

@@ -10,7 +10,7 @@ def test_the_docs_page_needs_no_other_host(server):
     page = server.get("/docs")
     assert "/openapi.json" in page.text
     assert 'src="http' not in page.text
-    assert server.get("/docs/swagger-ui-bundle.js").ok
+    assert server.get("/docs/static/swagger-ui-bundle.js").ok
 
 
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(start, tmp_path):

@@ -12,6 +12,7 @@ from alembic import command
 from alembic.config import Config
 
 from bpserve.client import Client, StatusError
+from bpserve.service.formats.reading import Glance
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.settings import Settings
 from bpserve.service.store import tables
@@ -20,7 +21,7 @@ from bpserve.service.store.jobs import Attempt, JobStore
 from tests.support import ENDLESS, QUICK, ROOT, XOR, problem, unique_name
 
 # Too large for a web worker to look inside.
-PADDED = [{**one, "pad": "x" * 70_000} for one in XOR]
+PADDED = [{**one, "pad": "x" * 300_000} for one in XOR]
 
 
 def with_category(word):
@@ -47,7 +48,7 @@ def test_deleting_a_model_clears_its_jobs_and_no_others(store):
     bodies = [
         {"records": with_category(word)},
         {"records": with_bad_cell(word)},
-        {"records": with_bad_cell(word, pad="x" * 20_000)},
+        {"records": with_bad_cell(word, pad="x" * 60_000)},
         {"records": PADDED, "seed": word},
     ]
     replies = [store.post("/train", {"model": model, **QUICK, **body}) for body in bodies]
@@ -118,13 +119,13 @@ def test_any_job_can_be_erased(store):
 def test_no_copy_stays_where_sqlite_moved_a_row_from(tmp_path):
     database = Database(Settings(data_dir=tmp_path))
     sa.event.listen(database.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = 0"))
-    database.migrate()
+    database.prepare()
     jobs, rng, words = JobStore(database), random.Random(4), {}
     for number in range(60):
         word = f"private{number:03}"
         text = word * rng.choice([3, 10, 40, 150])
         upload = Upload(Source("csv", {}), io.BytesIO(text.encode()), len(text))
-        words[jobs.submit(upload, "m", None, 100)] = word
+        words[jobs.submit(upload, Glance("m", True), None, 100)] = word
     for job in rng.sample(list(words), 40):
         jobs.fail(Attempt(job, 0), {"detail": words[job] * rng.choice([3, 10, 40, 150])})
     for job in rng.sample(list(words), 60):
@@ -135,9 +136,11 @@ def test_no_copy_stays_where_sqlite_moved_a_row_from(tmp_path):
 
 def test_erasing_waits_for_another_checkpoint(tmp_path):
     database = Database(Settings(data_dir=tmp_path))
-    database.migrate()
+    database.prepare()
     jobs = JobStore(database)
-    job = jobs.submit(Upload(Source("csv", {}), io.BytesIO(b"private"), 7), "m", None, 1)
+    job = jobs.submit(
+        Upload(Source("csv", {}), io.BytesIO(b"private"), 7), Glance("m", True), None, 1
+    )
     path = tmp_path / "bpserve.sqlite"
     with (
         closing(sqlite3.connect(path, check_same_thread=False)) as reader,
@@ -173,11 +176,13 @@ def test_the_migration_clears_what_earlier_deletions_left(tmp_path, database_url
         connection.execute(sa.text("INSERT INTO models VALUES ('kept', 2), ('gone', 1)"))
         version = {"model": "kept", "number": 2, "summary": {}, "document": {}, "bundle": b""}
         connection.execute(sa.insert(tables.versions), version)
+        jobs_then = sa.Table("jobs", sa.MetaData(), autoload_with=connection)
         for tick, (job, outcome) in enumerate(outcomes.items()):
             row = dict(zip(("model", "status", "result", "error"), outcome, strict=True))
+            row = {key: value for key, value in row.items() if value is not None}
             zeros = dict.fromkeys(("turn", "crashes", "beats", "created_at"), 0)
-            connection.execute(sa.insert(tables.jobs), {"id": job, "tick": tick, **row, **zeros})
-    database.migrate()
+            connection.execute(sa.insert(jobs_then), {"id": job, "tick": tick, **row, **zeros})
+    database.prepare()
     jobs = JobStore(database).page(None, 10)["jobs"]
     database.engine.dispose()
     assert {job["id"] for job in jobs if job["result"] or job["error"]} == {"stored", "failed"}

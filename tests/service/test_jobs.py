@@ -87,7 +87,7 @@ def test_file_bodies_take_options(server):
     assert server.post("/train", files=parts).json()["rows"] == 400
 
 
-@pytest.mark.parametrize("rows", [4, 20_000], ids=["checked at once", "checked by the trainer"])
+@pytest.mark.parametrize("rows", [4, 40_000], ids=["checked at once", "checked by the trainer"])
 def test_an_unknown_key_suggests_the_nearest(server, rows):
     reply = server.post("/train", {"records": XOR * (rows // 4), "params": {"epoks": 3}})
     assert "'epochs'" in problem(reply, 422, "unknown_key")["detail"]

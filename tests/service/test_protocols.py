@@ -78,8 +78,10 @@ def test_a_request_from_mlservers_pandas_codec(server, churn):
     """The fixture is PandasCodec.encode_request(DataFrame(RECORDS), use_bytes=False) of 1.7.1."""
     request = (ROOT / "tests/fixtures/mlserver_pandas_request.json").read_bytes()
     outputs = server.post(f"/v2/models/{churn}/infer", data=request).json()["outputs"]
-    assert outputs[0]["data"] == [True, False]
-    assert outputs[1]["data"] == pytest.approx(np.ravel(probabilities(server, churn, RECORDS)))
+    assert [output["data"] for output in outputs] == [[True, False]]
+    asking = json.loads(request) | {"outputs": [{"name": "predict_proba"}]}
+    outputs = server.post(f"/v2/models/{churn}/infer", asking).json()["outputs"]
+    assert outputs[0]["data"] == pytest.approx(np.ravel(probabilities(server, churn, RECORDS)))
 
 
 @pytest.mark.parametrize(
@@ -135,3 +137,18 @@ def test_mlflow_csv_warnings_and_errors(server, churn):
     assert server.get("/ping").ok
     assert server.get("/health").ok
     assert server.get("/version").text == server.get("/v2").json()["version"]
+
+
+def test_a_request_from_mlservers_codecs_gets_one_column_and_base64_is_decoded(server, churn):
+    def infer(plan, **more):
+        inputs = [
+            {"name": "age", "datatype": "INT64", "shape": [1, 1], "data": [25]},
+            {"name": "plan", "datatype": "BYTES", "shape": [1, 1], **plan},
+        ]
+        return server.post(f"/v2/models/{churn}/infer", {"inputs": inputs, **more})
+
+    plain, base64 = infer({"data": ["free"]}).json(), {"parameters": {"content_type": "base64"}}
+    assert infer({"data": ["ZnJlZQ=="], **base64}).json() == plain
+    assert "base64" in infer({"data": ["free!"], **base64}).json()["error"]
+    marked = infer({"data": ["free"]}, parameters={"content_type": "pd"}).json()
+    assert marked["outputs"] == plain["outputs"][:1]

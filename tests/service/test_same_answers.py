@@ -33,7 +33,7 @@ def values_of(model, data, kind="csv", **options):
     """For each record, its features; None if it is refused."""
     data = data.encode() if isinstance(data, str) else data
     expected = Expected.for_schema(model.schema, model.target)
-    parsed = Body(Source(kind, {}), data).table(FileOptions(**options), lambda: expected, Limits())
+    parsed = Body(Source(kind, {}), data, Limits()).table(FileOptions(**options), expected)
     findings = Findings(every_error=True)
     values = model.schema.read(parsed.table, findings, Limits())
     refused = {error["record"] for error in findings.errors}
@@ -166,8 +166,10 @@ def test_a_request_is_parsed_once(monkeypatch, rows):
             reading, name, lambda data, parse=parse: parsed.append(parse(data)) or parsed[-1]
         )
     records = customers(rows)
-    body = Body(Source("json", {}), json.dumps({"keep": ["age"], "records": records}).encode())
-    table = body.table(FileOptions(), Expected, Limits()).table
+    body = Body(
+        Source("json", {}), json.dumps({"keep": ["age"], "records": records}).encode(), Limits()
+    )
+    table = body.table(FileOptions(), Expected()).table
     assert len(list(filter(None, parsed))) == 1
     assert table.columns == {name: tuple(one[name] for one in records) for name in records[0]}
     assert body.options == {"keep": ["age"]}
