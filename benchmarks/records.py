@@ -19,8 +19,8 @@ from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
-from bpserve.service.formats.reading import read_training
 from bpserve.service.formats.upload import Source
+from tests.support import read_training
 
 DAY, START = 86_400, 1_680_000_000
 TAGS = ["gift", "promo", "express", "mobile", "returning", "app", "bulk", "preorder"]
@@ -111,7 +111,7 @@ def in_core(body: bytes) -> str:
     started = time.perf_counter()
     table = read_training(Source("json", {}), body, Limits())[1].table
     del body
-    model = train(table, TrainOptions(), Limits(), Runtime())
+    model = train(table, TrainOptions(), Limits(), Runtime()).model
     seconds, peak = (
         time.perf_counter() - started,
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,

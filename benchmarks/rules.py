@@ -99,7 +99,7 @@ def measure(name: str, seed: int, with_peers: bool, method: str | None) -> dict:
     training, test, target = parts(name, seed)
     table = Table.from_records(tables.records(training), Limits())
     options = TrainOptions(target=target, rules=RuleOptions(method=method), seed=seed)
-    model = train(table, options, Limits(), Runtime())
+    model = train(table, options, Limits(), Runtime()).model
     truth = np.array([model.classes.index(label) for label in test[target]])
     by_rules = model.rules.answers(model.rules.first_match(model.schema, read(model, test)))[0]
     said = answers(model, training), answers(model, test)
@@ -124,7 +124,7 @@ def measure(name: str, seed: int, with_peers: bool, method: str | None) -> dict:
         result["table"] = np.mean(derivation.table.answers(np.column_stack(clusters)) == said[1])
         result["units"] = len(clusters)
     result["derived"] = float(model.rules.method == "clusters")
-    whole = train(table, TrainOptions(target=target, seed=seed), Limits(), Runtime())
+    whole = train(table, TrainOptions(target=target, seed=seed), Limits(), Runtime()).model
     result["unpruned"] = np.mean(answers(whole, test) == truth)
     result["links"] = model.network.links * whole.network.members / whole.network.links
     both = pd.concat([training, test])[[field.name for field in whole.schema.used_fields]]

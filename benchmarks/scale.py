@@ -44,7 +44,7 @@ def columns(rows: int) -> dict:
 def train_in_core(rows: int, threads: int) -> None:
     summary = train(
         Table(rows, columns(rows)), TrainOptions(), Limits(), Runtime(threads=threads)
-    ).report
+    ).model.report
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     seconds, accuracy = summary["training"]["seconds"], summary["metrics"]["accuracy"]
     print(
@@ -107,8 +107,8 @@ def run_watching(command: list, watched: psutil.Process | None) -> tuple[float, 
 def files() -> None:
     import pandas as pd
 
-    from bpserve.service.formats.reading import read_training
     from bpserve.service.formats.upload import Source
+    from tests.support import read_training
 
     frame = pd.DataFrame(
         {

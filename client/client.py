@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, Literal, Self, overload
 from urllib.parse import quote
 
@@ -66,7 +66,7 @@ class Client:
 
     def train(
         self,
-        data: Data,
+        data: Data = (),
         *,
         on_progress: Callable[[Document], None] | None = None,
         idempotency_key: str | None = None,
@@ -81,7 +81,9 @@ class Client:
                 self.cancel(job["id"])
             raise
 
-    def submit(self, data: Data, *, idempotency_key: str | None = None, **options: Any) -> Document:
+    def submit(
+        self, data: Data = (), *, idempotency_key: str | None = None, **options: Any
+    ) -> Document:
         """Queue a training job and return it at once."""
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         with payloads.whole(data, options) as payload:
@@ -180,6 +182,27 @@ class Client:
         with payloads.whole(data, options) as payload:
             return self._json("POST", _version(model, version, "evaluate"), payload)
 
+    def outcomes(self, data: Data, model: str = "default", **options: Any) -> Document:
+        """Report true classes: records or a file with `id` and `label`."""
+        with payloads.whole(data, options, "outcomes") as payload:
+            return self._json("POST", _path("models", model, "outcomes"), payload)
+
+    def performance(self, model: str = "default", by: str = "day") -> Document:
+        return self._json("GET", _path("models", model, "performance"), by=by)
+
+    def records(self, model: str = "default", order: str = "newest") -> Iterator[Document]:
+        """With the order "unsure", those that have no outcome, the least sure first."""
+        return self._pages("records", _path("models", model), order=order)
+
+    def record(self, model: str, record_id: str, *, explain: bool = False) -> Document:
+        return self._json("GET", _path("models", model, "records", record_id), explain=explain)
+
+    def erase_record(self, model: str, record_id: str) -> None:
+        self._delete(_path("models", model, "records", record_id))
+
+    def erase_records(self, model: str) -> None:
+        self._delete(_path("models", model, "records"))
+
     @overload
     def rules(
         self, model: str = ..., version: Reference = ..., *, format: Literal["json"] = ...
@@ -219,8 +242,10 @@ class Client:
             "GET", _version(model, version, "export"), None, {"format": format}
         ).content
 
-    def import_bundle(self, bundle: bytes, model: str, *, promote: bool | str = "auto") -> Document:
-        payload = payloads.file_payload(bundle, {"promote": promote})
+    def import_bundle(
+        self, bundle: bytes, model: str, *, promote: bool | str = "auto", allow: Sequence[str] = ()
+    ) -> Document:
+        payload = payloads.file_payload(bundle, {"promote": promote, "allow": list(allow)})
         path = _path("models", model, "import")
         return _document(self._transport.request("POST", path, payload, repeatable=False))
 
@@ -293,9 +318,9 @@ class Client:
     def openapi(self) -> Document:
         return self._json("GET", "/openapi.json")
 
-    def _pages(self, resource: str, **params: Any) -> Iterator[Document]:
+    def _pages(self, resource: str, parent: str = "", **params: Any) -> Iterator[Document]:
         while True:
-            page = self._json("GET", f"/{resource}", **params)
+            page = self._json("GET", f"{parent}/{resource}", **params)
             yield from page[resource]
             if page["next"] is None:
                 return

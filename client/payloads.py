@@ -68,8 +68,8 @@ def encode(document: object) -> bytes:
     return json.dumps(document, default=_plain, separators=(",", ":")).encode()
 
 
-def json_payload(records: list[Any], options: Mapping[str, Any]) -> Payload:
-    return Payload(encode({**options, "records": records}), "application/json")
+def json_payload(records: list[Any], options: Mapping[str, Any], key: str = "records") -> Payload:
+    return Payload(encode({**options, key: records}), "application/json")
 
 
 def file_payload(
@@ -107,12 +107,12 @@ def opened(data: Any) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def whole(data: Data, options: Mapping[str, Any]) -> Iterator[Payload]:
+def whole(data: Data, options: Mapping[str, Any], key: str = "records") -> Iterator[Payload]:
     if is_file(data):
         with opened(data) as file:
             yield file_payload(file, options)
     else:
-        yield json_payload(list(records_of(data)), options)
+        yield json_payload(list(records_of(data)), options, key)
 
 
 def records_of(data: Any) -> Iterator[Any]:

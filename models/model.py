@@ -1,9 +1,17 @@
 """Everything that a version holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import numpy as np
+
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.classifier import Classifier
+from bpserve.models.evaluation.unusual import Ranges, Watch, guessed_ranges
 from bpserve.models.fields.profile import Profile
+from bpserve.models.fields.values import Values
+from bpserve.models.options import Remember, remembering
 from bpserve.models.report import Report
 from bpserve.models.rules.rule_list import RuleList
 
@@ -17,3 +25,29 @@ class Model(Classifier):
     """One for each used field."""
     rules: RuleList | None
     report: Report
+    ranges: Ranges | None = None
+    seen: np.ndarray | None = None
+    """The sorted digests of its training rows, by which a retrain's comparison leaves them out."""
+
+    @cached_property
+    def watch(self) -> Watch:
+        ranges = guessed_ranges(self.schema, self.encoder) if self.ranges is None else self.ranges
+        return Watch.over(self.schema, ranges)
+
+    @cached_property
+    def remember(self) -> Remember | None:
+        return remembering(self.report.get("options", {}).get("remember"))
+
+    def are_sure(self, probabilities: Floats, answers: Ints, unusual: Bools | None) -> Bools:
+        confidence = probabilities[np.arange(len(answers)), answers]
+        sure: Bools = confidence >= self.report["sure"]["min_confidence"]
+        sure &= answers == self.decide(probabilities)
+        return sure if unusual is None else sure & ~unusual
+
+    def digests(self, values: Values) -> Any:
+        """Without its leaks, which a repaired table no longer has."""
+        return self.schema.blanked(values, self.report.get("leaks", [])).digests().astype(np.uint32)
+
+    def has_seen(self, values: Values) -> Bools | None:
+        """None where it cannot tell."""
+        return None if self.seen is None else np.isin(self.digests(values), self.seen)

@@ -78,6 +78,14 @@ class RuleOptions:
     """Through the hidden clusters, or by a search alone. Left out, the better of the two."""
 
 
+@dataclass(frozen=True)
+class Remember:
+    days: Annotated[float, Gt(0), Le(36_500)] = 90
+    """How long a prediction is kept without an outcome."""
+    id_field: str | None = None
+    """The field that identifies a record. Left out, the service makes ids."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     target: str = "label"
@@ -106,3 +114,14 @@ class TrainOptions:
     """Store a much smaller network of about the same accuracy."""
     rules: bool | RuleOptions = False
     """Prune, then derive IF-THEN rules."""
+    target_accuracy: Annotated[float, Gt(0), Lt(1)] | None = None
+    """Find the confidence above which answers are at least this often right."""
+    remember: bool | Remember = False
+    """Keep this model's training records, predictions and outcomes."""
+
+
+def remembering(option: bool | Remember | dict[str, Any] | None) -> Remember | None:
+    """From a request's option, or from a version's record of it."""
+    if isinstance(option, dict):
+        return Remember(**option)
+    return Remember() if option is True else option or None

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.errors import Notice
 from bpserve.models.evaluation.metrics import Metrics
+from bpserve.models.evaluation.sureness import Sure
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.table.cells import Label
 from bpserve.models.training.loop import Check
@@ -56,6 +57,14 @@ class Importance(TypedDict):
     importance: float
 
 
+class Origin(TypedDict):
+    """Where an imported version was trained."""
+
+    model: str
+    version: int
+    created_at: str
+
+
 class Report(TypedDict):
     recipe: str
     rows: int
@@ -73,3 +82,6 @@ class Report(TypedDict):
     class_weight: NotRequired[dict[str, float]]
     pruning: NotRequired[PruningReport]
     rules: NotRequired[RulesReport]
+    sure: NotRequired[Sure]
+    leaks: NotRequired[list[str]]
+    origin: NotRequired[Origin]

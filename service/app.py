@@ -23,6 +23,7 @@ from bpserve.service.routes import (
     models,
     predictions,
     probes,
+    records,
 )
 from bpserve.service.settings import Settings
 from bpserve.service.web.access import denial, is_console, only_predicts
@@ -51,6 +52,7 @@ def app_for(service: Service) -> Flask:
         layouts,
         jobs,
         models,
+        records,
         inference,
         mlflow,
         probes,

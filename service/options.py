@@ -59,6 +59,17 @@ def _listed(names: object) -> object:
 Name = Annotated[str, AfterValidator(checked_name)]
 Reference = Annotated[int | str, BeforeValidator(checked_reference)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Check = Literal[
+    "target_changed",
+    "classes_changed",
+    "fields_changed",
+    "too_few_rows",
+    "worse_than_live",
+    "labels_disagree",
+    "likely_leak",
+    "live_moved",
+]
+Checks = Annotated[list[Check], BeforeValidator(_listed)]
 
 
 class Request:
@@ -99,6 +110,10 @@ class TrainRequest(FileOptions, core.TrainOptions):
     model: Name = DEFAULT_MODEL
     promote: bool | Literal["auto"] = "auto"
     """Whether `live` moves to the new version; "auto" moves it unless that would hurt callers."""
+    allow: Checks = field(default_factory=list)
+    """Promotion checks to waive."""
+    add: bool = False
+    """Train on what the model remembers, plus `records`, which may then be left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +129,8 @@ class PredictRequest(ScoringQuery):
     """Add each field's contribution, and the rule that fired."""
     activations: bool = False
     """Add each hidden layer's activations. The network must have one member."""
+    top_k: Annotated[int, Field(ge=1)] | None = None
+    """Only this many probabilities, the likeliest first."""
     on_error: Literal["request", "record"] = "request"
     """With "record", a bad record gets an error in its place and the rest are scored."""
     keep: Names = field(default_factory=list)
@@ -182,6 +199,27 @@ class ExportQuery(Request):
 @dataclass(frozen=True)
 class ImportQuery(Request):
     promote: bool | Literal["auto"] = "auto"
+    allow: Checks = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RecordsQuery(PageQuery):
+    after: (
+        Annotated[str, Field(pattern=r"^[0-9](\.[0-9]{1,30})?(e-[0-9]{1,3})?(_[0-9]{1,9}){2}$")]
+        | None
+    ) = None
+    """The `next` of the page before."""
+    order: Literal["newest", "unsure"] = "newest"
+
+
+@dataclass(frozen=True)
+class RecordQuery(Request):
+    explain: bool = False
+
+
+@dataclass(frozen=True)
+class PerformanceQuery(Request):
+    by: Literal["day", "week", "month"] = "day"
 
 
 _NESTED = {
@@ -190,6 +228,7 @@ _NESTED = {
     "split": core.Split,
     "decision": core.Decision,
     "rules": core.RuleOptions,
+    "remember": core.Remember,
 }
 
 
@@ -204,6 +243,15 @@ def validate(kind: type[Options], given: Mapping[str, Any]) -> Options:
     except ValidationError as error:
         raise _explained(kind, error) from None
     return options
+
+
+def validate_training(given: Mapping[str, Any]) -> TrainRequest:
+    """A null is the default, which is how a retrain declines to inherit an option."""
+    known = TrainRequest.__dataclass_fields__
+    return validate(
+        TrainRequest,
+        {key: value for key, value in given.items() if value is not None or key not in known},
+    )
 
 
 def validate_often(kind: type[Options], given: Mapping[str, Any]) -> Options:
@@ -235,7 +283,7 @@ def _explained(kind: Any, error: ValidationError) -> InputError:
             return InputError("unknown_key", f"Unknown key {quote(key)}{place}.{hint}")
     fault = max(faults, key=lambda fault: len(fault["loc"]))
     # pydantic names the branches of a union in the path; they mean nothing to a caller.
-    branches = ("bool", "int", "str", "RuleOptions")
+    branches = ("bool", "int", "str", "RuleOptions", "Remember")
     path = map(str, fault["loc"])
     place = ".".join(part for part in path if part not in branches and "[" not in part)
     message = fault["msg"].removeprefix("Value error, ")

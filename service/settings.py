@@ -89,6 +89,8 @@ class Settings(BaseSettings):
     max_job_tries: PositiveInt = 4
     job_lease_seconds: PositiveFloat = 25
     job_retention_seconds: PositiveFloat = 7 * 86_400
+    max_remembered_bytes: PositiveInt = 2048 * MIB
+    remember_buffer_bytes: PositiveInt = 128 * MIB
     cache_bytes: PositiveInt = 512 * MIB
 
     @field_validator("port", mode="before")

@@ -1,22 +1,17 @@
 """Prometheus metrics, summed over the workers of one server."""
 
-import contextlib
 import os
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from bpserve.models.arrays import Ints
-from bpserve.service.problems import DATABASE_FAULTS
-from bpserve.service.store.database import Database
-from bpserve.service.store.jobs import JobStore
-from bpserve.service.store.registry import Registry
 
 
 class _Histogram(Histogram):
@@ -41,6 +36,9 @@ _LATENCY = _Histogram(
 )
 _PREDICTIONS = Counter(
     "bpserve_predictions", "Records classified.", ["model", "class"], registry=_OWN
+)
+_DROPPED = Counter(
+    "bpserve_records_dropped", "Predictions that could not be remembered.", ["model"], registry=_OWN
 )
 
 
@@ -67,36 +65,27 @@ def count_predictions(model: str, class_names: Sequence[str], classes: Ints) -> 
             _prediction_counter(model, name).inc(count)
 
 
-class _Everything(Collector):
-    """This server's counts, and figures from the database, which every replica shares."""
-
-    def __init__(self, database: Database, jobs: JobStore, registry: Registry) -> None:
-        self._database, self._jobs, self._registry = database, jobs, registry
-
-    def collect(self) -> Iterator[Metric]:
-        is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        counts = list((MultiProcessCollector(None) if is_shared else _OWN).collect())  # type: ignore[no-untyped-call]
-        stored = []
-        with contextlib.suppress(*DATABASE_FAULTS):
-            if self._database.answers():
-                stored, names = list(self._stored()), {*self._registry.names(), None}
-                for metric in counts:  # a deleted model's series go with it
-                    metric.samples = [
-                        one for one in metric.samples if one.labels.get("model") in names
-                    ]
-        yield from counts + stored
-        yield GaugeMetricFamily(
-            "bpserve_database_up", "Whether the database answers.", bool(stored)
-        )
-
-    def _stored(self) -> Iterator[Metric]:
-        totals, statuses = self._database.counters(), [job.status for job in self._jobs.active()]
-        yield GaugeMetricFamily("bpserve_queue_depth", "Jobs waiting.", statuses.count("queued"))
-        yield GaugeMetricFamily("bpserve_jobs_running", "Jobs running.", statuses.count("running"))
-        yield SummaryMetricFamily(
-            "bpserve_training_seconds", "Training time.", totals.trainings, totals.training_seconds
-        )
+def count_dropped(model: str, records: int) -> None:
+    _DROPPED.labels(model).inc(records)
 
 
-def exposition(database: Database, jobs: JobStore, registry: Registry) -> bytes:
-    return generate_latest(_Everything(database, jobs, registry))
+class _Collected(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def exposition(stored: list[Metric], models: Collection[str] | None) -> bytes:
+    """This server's counts, and the database's figures. `models` is None if that is down."""
+    is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+    counts = list((MultiProcessCollector(None) if is_shared else _OWN).collect())  # type: ignore[no-untyped-call]
+    if models is not None:  # a deleted model's series go with it
+        known = {*models, None}
+        for metric in counts:
+            metric.samples = [one for one in metric.samples if one.labels.get("model") in known]
+    up = GaugeMetricFamily(
+        "bpserve_database_up", "Whether the database answers.", models is not None
+    )
+    return generate_latest(_Collected([*counts, *stored, up]))

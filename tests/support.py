@@ -24,6 +24,8 @@ from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
+from bpserve.service.formats.parsed import Expected
+from bpserve.service.formats.reading import Body
 from bpserve.service.options import TrainRequest, validate
 
 ROOT = Path(__file__).parent.parent
@@ -65,10 +67,16 @@ def table(records):
     return Table.from_records(records, Limits())
 
 
+def read_training(source, data, limits):
+    body = Body(source, data, limits)
+    request = validate(TrainRequest, body.options)
+    return request, body.table(request, Expected.for_training(request))
+
+
 def fit(records, threads=1, **options):
     return train(
         table(records), validate(TrainRequest, options), Limits(), Runtime(threads=threads)
-    )
+    ).model
 
 
 def read(model, records, findings=None):

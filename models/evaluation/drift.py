@@ -6,7 +6,9 @@ from typing import NotRequired, cast
 import numpy as np
 from typing_extensions import TypedDict
 
+from bpserve.models.arrays import Floats
 from bpserve.models.evaluation.metrics import figure
+from bpserve.models.fields.kinds import KINDS
 from bpserve.models.fields.profile import Profile
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
@@ -43,17 +45,21 @@ def drift(
     parts = zip(schema.used_fields, profiles, schema.by_field(values.columns()), cells, strict=True)
     for field, before, columns, own_cells in parts:
         shift = field.shift(before, columns, own_cells)
-        old, new = np.array(before.shares), shift.shares
-        floor = 0.5 / min(len(values), 5_000)
-        psi = (new - old) @ np.log((new + floor) / (old + floor))
-        by_chance = 3 * np.count_nonzero(old) / len(values)
-        entry = {
-            "field": field.name,
-            "kind": field.kind,
-            "psi": figure(psi),
-            "drifted": bool(psi > _DRIFTED + by_chance),
-            "missing_rate": figure(new[0]),
-            "training_missing_rate": figure(old[0]),
-        }
-        report.append(cast(Drift, entry | shift.details))
+        entry = drift_of(field.name, field.kind, before.shares, shift.shares, len(values))
+        report.append(cast(Drift, {**entry, **shift.details}))
     return report
+
+
+def drift_of(name: str, kind: str, trained: list[float], shares: Floats, rows: int) -> Drift:
+    old = np.array(trained)
+    new, floor = KINDS[kind].allowing_for_time(old, shares), 0.5 / min(rows, 5_000)
+    psi = (new - old) @ np.log((new + floor) / (old + floor))
+    by_chance = 3 * np.count_nonzero(old) / rows
+    return {
+        "field": name,
+        "kind": kind,
+        "psi": figure(psi),
+        "drifted": bool(psi > _DRIFTED + by_chance),
+        "missing_rate": figure(new[0]),
+        "training_missing_rate": figure(old[0]),
+    }

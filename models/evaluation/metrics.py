@@ -45,20 +45,25 @@ class NewGroups(TypedDict):
     roc_auc: NotRequired[float]
 
 
-class Metrics(TypedDict):
-    evaluated_on: EvaluatedOn
+class Counted(TypedDict):
+    """What follows from the confusion matrix alone."""
+
     rows: int
     accuracy: float
     accuracy_margin: NotRequired[float]
-    split: NotRequired[str]
-    new_groups: NotRequired[NewGroups]
     baseline_accuracy: float
-    log_loss: float
     macro_f1: float
-    calibration_error: float
-    calibration: list[CalibrationBin]
     per_class: list[ClassMetrics]
     confusion: list[list[int]]
+
+
+class Metrics(Counted):
+    evaluated_on: EvaluatedOn
+    split: NotRequired[str]
+    new_groups: NotRequired[NewGroups]
+    log_loss: float
+    calibration_error: float
+    calibration: list[CalibrationBin]
     positive: NotRequired[Label]
     roc_auc: NotRequired[float]
     average_precision: NotRequired[float]
@@ -100,21 +105,36 @@ def measure(
     count, rows, predicted = len(classes), len(labels), cutoff.decide(probabilities)
     cells = labels.astype(np.int64) * count + predicted
     confusion = np.bincount(cells, minlength=count * count).reshape(count, count)
-    right, support, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    f1 = 2 * right / np.maximum(support + answered, 1)
     bins = _calibration(probabilities[np.arange(rows), predicted], predicted == labels)
     metrics: Metrics = {
         "evaluated_on": evaluated_on,
-        "rows": rows,
-        "accuracy": figure(right.sum() / rows),
-        "accuracy_margin": figure(_margin(predicted == labels, groups)),
-        "baseline_accuracy": figure(support.max() / rows),
+        **from_confusion(confusion, classes, _margin_of_groups(predicted == labels, groups)),  # type: ignore[typeddict-item]
         "log_loss": figure(-np.log(probabilities[np.arange(rows), labels].clip(1e-15)).mean()),
-        "macro_f1": figure(f1[support + answered > 0].mean()),
         "calibration_error": figure(
             sum(abs(part["confidence"] - part["accuracy"]) * part["rows"] for part in bins) / rows
         ),
         "calibration": bins,
+    }
+    if count == 2 and confusion.sum(axis=1).all():
+        metrics["positive"] = classes[cutoff.positive]
+        scores, is_positive = probabilities[:, cutoff.positive], labels == cutoff.positive
+        _add_ranking(metrics, scores, is_positive)
+        metrics["by_flag_rate"] = _by_flag_rate(scores, is_positive, cutoff)
+    return metrics
+
+
+def from_confusion(confusion: Ints, classes: Sequence[Label], least_margin: float = 0) -> Counted:
+    """The margin is half the width of Agresti and Coull's 95% interval."""
+    right, support, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    f1, rows = 2 * right / np.maximum(support + answered, 1), int(support.sum())
+    share = (right.sum() + 2) / (rows + 4)
+    margin = 1.96 * math.sqrt(share * (1 - share) / (rows + 4))
+    return {
+        "rows": rows,
+        "accuracy": figure(right.sum() / rows),
+        "accuracy_margin": figure(min(max(margin, least_margin), 1)),
+        "baseline_accuracy": figure(support.max() / rows),
+        "macro_f1": figure(f1[support + answered > 0].mean()),
         "per_class": [
             {
                 "label": label,
@@ -127,23 +147,15 @@ def measure(
         ],
         "confusion": confusion.tolist(),
     }
-    if count == 2 and support.all():
-        metrics["positive"] = classes[cutoff.positive]
-        scores, is_positive = probabilities[:, cutoff.positive], labels == cutoff.positive
-        _add_ranking(metrics, scores, is_positive)
-        metrics["by_flag_rate"] = _by_flag_rate(scores, is_positive, cutoff)
-    return metrics
 
 
-def _margin(right: Bools, groups: Ints | None) -> float:
-    """Half the width of a 95% interval: Agresti and Coull's, or a cluster-robust one if wider."""
-    share = (right.sum() + 2) / (len(right) + 4)
-    margin = 1.96 * math.sqrt(share * (1 - share) / (len(right) + 4))
-    if groups is not None and 1 < (count := len(np.unique(groups))) < len(right):
-        surpluses = np.bincount(groups, right - right.mean())
-        error = math.sqrt(surpluses @ surpluses * count / (count - 1)) / len(right)
-        margin = max(margin, (1.96 + 2.7 / (count - 1)) * error)  # close to Student's t
-    return min(margin, 1)
+def _margin_of_groups(right: Bools, groups: Ints | None) -> float:
+    """Half the width of a cluster-robust 95% interval."""
+    if groups is None or not 1 < (count := len(np.unique(groups))) < len(right):
+        return 0
+    surpluses = np.bincount(groups, right - right.mean())
+    error = math.sqrt(surpluses @ surpluses * count / (count - 1)) / len(right)
+    return (1.96 + 2.7 / (count - 1)) * error  # close to Student's t
 
 
 def thresholds_for(flag_rates: Sequence[float], scores: Floats) -> list[float]:
@@ -185,11 +197,22 @@ def _calibration(confidence: Floats, right: Bools) -> list[CalibrationBin]:
     ]
 
 
-def _add_ranking(metrics: Metrics, scores: Floats, is_positive: Bools) -> None:
-    _, level = np.unique(-scores, return_inverse=True)
-    flagged = np.bincount(level).cumsum()
-    caught = np.bincount(level, is_positive).cumsum()
-    precision, recall = caught / flagged, caught / caught[-1]
+def area_under_roc(scores: Floats, is_positive: Bools, counts: Ints | None = None) -> float:
+    flagged, caught = _curve(scores, is_positive, counts)
     false_rate = (flagged - caught) / (flagged[-1] - caught[-1])
-    metrics["roc_auc"] = figure(np.trapezoid(np.append(0, recall), np.append(0, false_rate)))
-    metrics["average_precision"] = figure(np.diff(recall, prepend=0) @ precision)
+    return figure(np.trapezoid(np.append(0, caught / caught[-1]), np.append(0, false_rate)))
+
+
+def _add_ranking(metrics: Metrics, scores: Floats, is_positive: Bools) -> None:
+    flagged, caught = _curve(scores, is_positive, None)
+    metrics["roc_auc"] = area_under_roc(scores, is_positive)
+    metrics["average_precision"] = figure(
+        np.diff(caught / caught[-1], prepend=0) @ (caught / flagged)
+    )
+
+
+def _curve(scores: Floats, is_positive: Bools, counts: Ints | None) -> tuple[Floats, Floats]:
+    """The rows flagged and the positives caught, as the threshold falls."""
+    _, level = np.unique(-scores, return_inverse=True)
+    weights = np.ones(len(scores)) if counts is None else counts
+    return np.bincount(level, weights).cumsum(), np.bincount(level, weights * is_positive).cumsum()

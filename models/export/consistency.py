@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from bpserve.models.encoding.categories import LARGEST_INPUT
@@ -12,6 +13,7 @@ from bpserve.models.evaluation.drift import drift
 from bpserve.models.fields.values import FORMS
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
+from bpserve.models.options import Remember
 from bpserve.models.table.columns import Table
 
 _FLOAT32_ROOM = 1e36
@@ -40,6 +42,8 @@ def check_model(model: Model, limits: Limits) -> None:
     require(not findings.errors, "its defaults do not fit its fields")
     with np.errstate(all="raise", under="ignore"):
         model.probabilities(values)
+        model.watch.unusual(values, findings)
+        model.has_seen(values)
         drift(model.schema, model.profiles, values, model.schema.bind(table, findings, limits))
     if model.rules is not None:
         model.rules.check(model.schema, model.network, len(model.classes), values)
@@ -48,7 +52,7 @@ def check_model(model: Model, limits: Limits) -> None:
 def _floats(part: object) -> Iterator[float]:
     if isinstance(part, float):
         yield part
-    elif isinstance(part, list | dict):
+    elif isinstance(part, list | tuple | dict):
         for item in part.values() if isinstance(part, dict) else part:
             yield from _floats(item)
     elif dataclasses.is_dataclass(part):
@@ -105,6 +109,9 @@ def _check_description(model: Model) -> None:
     require(model.cutoff.positive in (0, 1), "its positive class is not a class")
     require(model.cutoff.threshold is None or len(classes) == 2, "its threshold needs two classes")
     require(all(min(one.shares) >= 0 for one in model.profiles), "a profile has a negative share")
+    remember = msgspec.convert(report.get("options", {}).get("remember", False), bool | Remember)
+    require(isinstance(remember, bool) or remember == model.remember, "it remembers wrongly")
+    require(isinstance(remember, bool) or 0 < remember.days <= 36_500, "it remembers too long")
     metrics = report["metrics"]
     require(
         (report["classes"], report["target"]) == (classes, model.target)

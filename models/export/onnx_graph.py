@@ -10,11 +10,11 @@ from bpserve.models.encoding.categories import CategoryEncoding
 from bpserve.models.encoding.numbers import FARTHEST, SOFT_LIMIT, NumberEncoding
 from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.errors import InputError, quote
+from bpserve.models.evaluation.unusual import reach_of
 from bpserve.models.fields.field import Field
 from bpserve.models.fields.values import MISSING, UNKNOWN
 from bpserve.models.model import Model
 
-_OUTPUTS = ("label", "probabilities")
 _TYPES = {"FP64": TensorProto.DOUBLE, "FP32": TensorProto.FLOAT, "BYTES": TensorProto.STRING}
 _ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid"}
 _NOTE = (
@@ -29,6 +29,8 @@ class _Graph:
         self._prefix = prefix
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.are_missing: list[str] = []
+        """For each feature, [N, width] flags."""
 
     def constant(self, value: Any, dtype: Any = np.float32) -> str:
         name = f"{self._prefix}c{len(self.constants)}"
@@ -45,7 +47,7 @@ class _Graph:
 
     def scale(self, raw: str, centre: Any, scale: Any, dtype: Any) -> tuple[str, str]:
         """The scaled value with 0 where it is missing, and where that is."""
-        missing = self.op("IsNaN", raw)
+        self.are_missing.append(missing := self.op("IsNaN", raw))
         centred = self.op("Sub", raw, self.constant(centre, dtype))
         scaled = self.op("Div", centred, self.constant(scale, dtype))
         filled = self.clip(
@@ -88,7 +90,14 @@ class _Graph:
 
     def _coded(self, keys: str, encoding: CategoryEncoding, **table: Any) -> str:
         codes = self.op("LabelEncoder", keys, domain="ai.onnx.ml", default_int64=UNKNOWN, **table)
+        is_missing = self.op("Equal", codes, self.constant(MISSING, np.int64))
+        self.are_missing.append(self.op("Unsqueeze", is_missing, self.constant([1], np.int64)))
         return self.op("Gather", self.constant(encoding.table()), codes)
+
+    def count(self, flags: list[str]) -> str:
+        """[N]: how many of these [N, width] flags are set."""
+        ones = self.op("Cast", self.op("Concat", *flags, axis=1), to=TensorProto.INT64)
+        return self.op("ReduceSum", ones, self.constant([1], np.int64), keepdims=0)
 
     def vector(self, name: str, encoding: VectorEncoding) -> str:
         return self.soften(self.scale(name, encoding.centre, encoding.scale, np.float32)[0])
@@ -105,13 +114,18 @@ def to_onnx(model: Model) -> bytes:
     encodings = schema.by_field(model.encoder.encodings)
     for field, places, own in zip(schema.used_fields, schema.places, encodings, strict=True):
         nodes = field.to_onnx(graph, own)
-        if nodes is None or field.name in (*_OUTPUTS, ""):
+        if nodes is None or field.name in (
+            "label",
+            "probabilities",
+            "",
+            "sure" * ("sure" in model.report),
+        ):
             raise _unsupported(field, is_readable=nodes is not None)
         parts |= zip(places, nodes, strict=True)
     probabilities = _network(
         graph, model, graph.op("Concat", *map(parts.__getitem__, sorted(parts)), axis=1)
     )
-    label_type = _label(graph, model, probabilities)
+    label_type, index = _label(graph, model, probabilities)
 
     inputs = [_input(field) for field in schema.fields if field.kind != "ignored"]
     outputs = [
@@ -120,6 +134,9 @@ def to_onnx(model: Model) -> bytes:
             "probabilities", TensorProto.FLOAT, ["N", len(model.classes)]
         ),
     ]
+    if "sure" in model.report:
+        _sure(graph, model, probabilities, index)
+        outputs.append(helper.make_tensor_value_info("sure", TensorProto.BOOL, ["N"]))
     exported = helper.make_model(
         helper.make_graph(graph.nodes, "bpserve", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)],
@@ -166,7 +183,7 @@ def _network(graph: _Graph, model: Model, signal: str) -> str:
     return graph.op("Softmax", scores, name="probabilities", axis=1)
 
 
-def _label(graph: _Graph, model: Model, probabilities: str) -> int:
+def _label(graph: _Graph, model: Model, probabilities: str) -> tuple[int, str]:
     if model.cutoff.threshold is None:
         index = graph.op("ArgMax", probabilities, axis=1, keepdims=0)
     else:
@@ -177,7 +194,19 @@ def _label(graph: _Graph, model: Model, probabilities: str) -> int:
         chance = graph.op("Gather", probabilities, positive, axis=1)
         flagged = graph.op("GreaterOrEqual", chance, graph.constant(model.cutoff.threshold))
         index = graph.op("Where", flagged, positive, negative)
-    kind = model.label_type
-    labels = np.array(model.class_names, object) if kind is str else np.array(model.classes)
+    labels = model.typed_labels
     graph.op("Gather", graph.constant(labels, labels.dtype), index, name="label")
-    return int(helper.np_dtype_to_tensor_dtype(labels.dtype))
+    return int(helper.np_dtype_to_tensor_dtype(labels.dtype)), index
+
+
+def _sure(graph: _Graph, model: Model, probabilities: str, index: str) -> None:
+    axis, zero = graph.constant([1], np.int64), graph.constant(0, np.int64)
+    column = graph.op("GatherElements", probabilities, graph.op("Unsqueeze", index, axis), axis=1)
+    faults = [graph.op("Less", column, graph.constant(model.report["sure"]["min_confidence"]))]
+    for name, bounds in model.watch.ranges.items():
+        number = graph.op("Cast", name, to=TensorProto.DOUBLE)
+        for test, bound in zip(("Less", "Greater"), reach_of(*bounds), strict=True):
+            faults.append(graph.op(test, number, graph.constant(bound, np.float64)))
+    filled = graph.count([graph.op("Not", flags) for flags in graph.are_missing])
+    is_faultless = graph.op("Equal", graph.count(faults), zero)
+    graph.op("And", is_faultless, graph.op("Greater", filled, zero), name="sure")

@@ -17,7 +17,6 @@ from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.errors import require
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.profile import Profile, Shift, shares_between
 from bpserve.models.fields.survey import MOSTLY, Survey, is_identifier_name
 from bpserve.models.table.calendar import CYCLES, CycleName, cycles_in
 from bpserve.models.table.cells import loose_name
@@ -144,15 +143,15 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
         low, high = (moments.min(), moments.max()) if self.has_trend else (encoding.centre,) * 2
         return with_changes(encoding, bounds=(float(low), float(high)))
 
-    def shift(self, profile: Profile, columns: Sequence[Any], cells: Column) -> Shift:
+    @staticmethod
+    def allowing_for_time(old: Floats, new: Floats) -> Floats:
         """Dates that have moved on are no drift, so then only their missing rate is compared."""
-        new, old = shares_between(profile.edges, columns[0]), np.array(profile.shares)
         places = np.arange(1, len(new))
         if old[0] < 1 and places @ new[1:] / max(1 - new[0], 1e-9) >= places @ old[1:] / (
             1 - old[0]
         ):
-            new[1:] = old[1:] * (1 - new[0]) / (1 - old[0])
-        return Shift(new)
+            return np.append(new[0], old[1:] * (1 - new[0]) / (1 - old[0]))
+        return new
 
     def is_stray(self, cell: object) -> bool:
         return "first" not in (date_parts(cell) or {})

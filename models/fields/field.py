@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Bools
+from bpserve.models.arrays import Bools, Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.errors import Findings
 from bpserve.models.fields.profile import Profile, Shift
@@ -152,6 +152,11 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         """How new rows fall into the profile's bins."""
         raise NotImplementedError
 
+    @staticmethod
+    def allowing_for_time(old: Floats, new: Floats) -> Floats:
+        """New rows' shares, without any shift that the mere passing of time brings."""
+        return new
+
     def details(self) -> dict[str, Any]:
         """What the version's report says of it, besides its name and kind."""
         return {}
@@ -182,5 +187,6 @@ class Feature:
     def is_missing(self, column: Any) -> Bools:
         if column.dtype == object:
             return ~np.fromiter(map(bool, column), bool, len(column))
-        missing: Bools = column == MISSING if self.form == "code" else np.isnan(column)
-        return missing
+        missing: Any = column == MISSING if self.form == "code" else np.isnan(column)
+        is_missing: Bools = missing if missing.ndim == 1 else missing.all(axis=1)
+        return is_missing

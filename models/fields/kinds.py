@@ -38,8 +38,8 @@ else:
     Kind = Literal[tuple(KINDS)]
 
 
-def infer_field(survey: Survey, given: Kind | None) -> AnyField:
-    kind = KINDS[given] if given else next(one for one in KINDS.values() if one.recognises(survey))
+def infer_field(survey: Survey, named: Kind | None) -> AnyField:
+    kind = KINDS[named] if named else next(one for one in KINDS.values() if one.recognises(survey))
     try:
         if survey.is_portable and not kind.is_portable:
             kind = _portable_instead(survey, kind)

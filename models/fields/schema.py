@@ -1,7 +1,7 @@
 """A model's fields, and how any table is bound to them by name and read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -20,6 +20,7 @@ from bpserve.models.table.calendar import CYCLES
 from bpserve.models.table.cells import ABSENT, loose_name
 from bpserve.models.table.columns import (
     Column,
+    Conventions,
     Table,
     cells_of,
     fill_absent,
@@ -44,6 +45,8 @@ class _Group(NamedTuple):
 class Schema:
     fields: list[AnyField]
     defaults: dict[str, Any] = field(default_factory=dict)
+    earlier_orders: list[list[str]] = field(default_factory=list)
+    """How earlier versions bound rows without names, for widths that this one has no use for."""
 
     @cached_property
     def _features_by_name(self) -> dict[str, list[Feature]]:
@@ -72,7 +75,8 @@ class Schema:
     def names_by_width(self) -> dict[int, list[str]]:
         """For a row without names, which has all of the ignored fields or none."""
         orders = self.positional_fields, self.fields
-        return {len(fields): [field.name for field in fields] for fields in orders}
+        own = [[field.name for field in fields] for fields in orders]
+        return {len(names): names for names in [*self.earlier_orders, *own]}
 
     @cached_property
     def reading_cost(self) -> int:
@@ -99,6 +103,24 @@ class Schema:
             if feature.name is not None:
                 places.setdefault(feature.name, {})[feature.form] = place
         return places
+
+    def main_place(self, places: list[int]) -> int:
+        """Of a field's features, the one that is missing when the field is."""
+        return max(places, key=lambda place: self.features[place].form in ("tags", "text"))
+
+    def blanked(self, values: Values, names: Collection[str]) -> Values:
+        """As if no record had these fields."""
+        if not names:
+            return values
+        nulls = [(None,)] * len(self.used_fields)
+        nothing = self.read_bound(nulls, Reading(1, Conventions(), Findings())).columns()
+        parts = [
+            blank.repeat(len(values), axis=0)
+            if feature.field.name in names or any(term in names for term, _ in feature.terms)
+            else column
+            for feature, column, blank in zip(self.features, values.columns(), nothing, strict=True)
+        ]
+        return self.values_of(parts, len(values))
 
     def by_field(self, per_feature: Sequence[Any]) -> list[list[Any]]:
         """Something that each feature has, gathered for each used field."""

@@ -1,7 +1,9 @@
 """From the target column to classes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -158,3 +160,28 @@ def class_index(label: Label, classes: Sequence[Label], option: str) -> int:
             + did_you_mean(label_text(label), map(label_text, classes)),
         )
     return index
+
+
+def outcome_reader(classes: Sequence[Label], is_text: bool) -> Callable[[Any], Label]:
+    """Reads a cell as one of the classes, or as a new one of their type. Raises ValueError.
+
+    `is_text` says that cells come from a file, where a number is text too.
+    """
+    kinds = {float if type(label) is int else type(label) for label in classes}
+    words = {bool: "true or false", float: "a number", str: "text"}
+
+    @lru_cache(typed=True)
+    def read(cell: Any) -> Label:
+        findings = Findings()
+        if (index := int(read_labels("", (cell,), classes, findings)[0])) != UNLABELLED:
+            return classes[index]
+        if not findings.errors:
+            raise ValueError("the label is missing.")
+        is_number = float in kinds and is_text and PLAIN_NUMBER.fullmatch(cell)
+        new = plain(float(cell) if is_number else cell)
+        if (float if type(new) is int else type(new)) not in kinds - {bool} or new in (inf, -inf):
+            expected = " or ".join(sorted(words[kind] for kind in kinds))
+            raise ValueError(f"{quote(cell)} is of the wrong type: a label must be {expected}.")
+        return new
+
+    return lambda cell: read(cell) if isinstance(cell, Hashable) else read.__wrapped__(cell)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from bpserve.models.arrays import Ints
 from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, quote, quote_some
@@ -15,7 +16,7 @@ from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import MixedUnitsError, Survey
 from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
-from bpserve.models.options import Split, TrainOptions
+from bpserve.models.options import Split, TrainOptions, remembering
 from bpserve.models.table.cells import ABSENT, Label, is_missing, loose_name, plain
 from bpserve.models.table.columns import (
     Column,
@@ -28,6 +29,7 @@ from bpserve.models.table.columns import (
 )
 from bpserve.models.table.labels import MOST_UNLABELLED, UNLABELLED, find_classes, read_labels
 from bpserve.models.table.nesting import with_fleeting_keys_gathered
+from bpserve.models.training.precedent import Precedent
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,23 @@ class Dataset:
     table: Table
     options: TrainOptions
     """With every field name spelt as the table spells it."""
+    source: Table
+    """As it was sent."""
+    source_rows: Ints
+    precedent: Precedent | None = None
+    unsent: frozenset[str] = frozenset()
+    """Fields that every training record has, but that live's callers need not send."""
     is_led_by_columns: bool = False
     """Whether its other fields say more of the class than its text and rare tags add."""
+
+    def take(self, rows: Ints) -> "Dataset":
+        return replace(
+            self,
+            labels=self.labels[rows],
+            values=self.values.take(rows),
+            table=self.table.take(rows),
+            source_rows=self.source_rows[rows],
+        )
 
 
 def read_dataset(
@@ -52,7 +69,9 @@ def read_dataset(
     limits: Limits,
     findings: Findings,
     sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder,
+    precedent: Precedent | None = None,
 ) -> Dataset:
+    source = table
     if not table.rows:
         raise InputError("no_records", "There are no records to train on.")
     table.reject_strays(findings)
@@ -66,6 +85,7 @@ def read_dataset(
             *options.defaults,
             split.time or "",
             split.group or "",
+            _id_field(options) or "",
         ]
         table = with_fleeting_keys_gathered(table, set(map(loose_name, named)))
     limits.check("fields", len(table.columns), "fields")
@@ -89,7 +109,13 @@ def read_dataset(
 
     already_read: dict[str, Any] = {}
     encoder = sentence_encoder() if options.pretrained else None
-    fields = infer_fields(table, options, limits, findings, already_read, encoder)
+    fields = infer_fields(table, options, limits, findings, already_read, encoder, precedent)
+    unsent: frozenset[str] = frozenset()
+    if precedent is not None:
+        unsent = frozenset(one.name for one in fields if precedent.may_lack(one)).difference(
+            options.defaults
+        )
+        fields = [_optional(one) if one.name in unsent else one for one in fields]
     schema = Schema(fields, options.defaults)
     if not findings.errors:
         reading = Reading(table.rows, table.conventions, findings, sentence_encoder, already_read)
@@ -98,7 +124,28 @@ def read_dataset(
         error["record"] = int(labelled[error["record"]])
     findings.raise_errors()
     _check_schema(schema, limits, sentence_encoder)
-    return Dataset(options.target, classes, labels, schema, values, table, options)
+    return Dataset(
+        options.target,
+        classes,
+        labels,
+        schema,
+        values,
+        table,
+        options,
+        source,
+        labelled,
+        precedent,
+        unsent,
+    )
+
+
+def _optional(field: AnyField) -> AnyField:
+    return field if field.is_optional else structs.replace(field, has_missing=True)
+
+
+def _id_field(options: TrainOptions) -> str | None:
+    remember = remembering(options.remember)
+    return None if remember is None else remember.id_field
 
 
 def infer_fields(
@@ -108,18 +155,19 @@ def infer_fields(
     findings: Findings,
     already_read: dict[str, Any],
     sentence_encoder: SentenceEncoder | None = None,
+    precedent: Precedent | None = None,
 ) -> list[AnyField]:
     """The field for each column of a flattened table."""
     fold_case = options.letter_case != "keep"
     shared = table.conventions, fold_case, options.date_order, limits, findings, already_read
-    fields, mixed = [], []
+    fields, mixed, kinds = [], [], {} if precedent is None else precedent.kinds
     for name, column in table.columns.items():
         given = options.fields.get(name)
         try:
             survey = Survey(
                 name, dense(column), given is not None, *shared, options.portable, sentence_encoder
             )
-            fields.append(infer_field(survey, given))
+            fields.append(infer_field(survey, given or kinds.get(loose_name(name))))
         except MixedUnitsError as error:
             mixed.append(str(error))
     if mixed:
@@ -159,6 +207,10 @@ def _respell(options: TrainOptions, columns: dict[str, Column]) -> TrainOptions:
 
     target = spelt(options.target, "target")
     fields = {spelt(name, "fields"): kind for name, kind in options.fields.items()}
+    if (id_field := _id_field(options)) is not None:
+        if (name := spelt(id_field, "remember.id_field")) == target:
+            raise InputError("invalid_option", "remember.id_field cannot be the target.")
+        fields.setdefault(name, "ignored")
     split = options.split
     if split is not None:
         named = [name for name in (split.time, split.group) if name is not None]

@@ -63,6 +63,11 @@ class FittedEncoding:
             self.encoder, data.values, data.schema.owners, data.labels, class_weights(data)
         )
         self._examples.parts = self._inner_folds % PARTS
+        if names := data.unsent.intersection(data.schema.used_names):
+            owners = [data.schema.used_names.index(name) for name in names]
+            inputs = np.flatnonzero(np.isin(self._examples.owners, owners))
+            blank = self.encoder.dense(data.schema.blanked(data.values.take(slice(1)), names))
+            self._examples.unsent = inputs, blank[0, inputs]
         views = {id(fold): self._view(fold) for fold in distinct}
         self.views = [views[id(fold)] for fold in folds]
         """One for each member."""

@@ -15,6 +15,7 @@ _MOST_CACHED_CELLS = 64_000_000  # 256 MB; past it, encoding on each use costs t
 _BLOCK_CELLS = 250_000  # about what the processor's cache holds
 _SPARSE_CELLS = 200  # about what a short text has
 _MOST_CACHED_CHARACTERS = 10_000_000  # about 300 MB of sparse inputs
+_UNSENT_SHARE = 0.15  # more serves callers who lack a new field better, and the others worse
 PARTS = 5
 
 
@@ -51,6 +52,8 @@ class Examples:
         self.first_piece = self.width
         self.withheld = NO_ROWS
         """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
+        self.unsent: tuple[Ints, Floats] | None = None
+        """The inputs of fields that callers may leave out, and what they are then."""
         self._target: tuple[slice, Floats] | None = None
 
     def within(self, fold: Fold, withheld: Ints, target: tuple[slice, Floats] | None) -> Self:
@@ -79,6 +82,14 @@ class Examples:
             inputs[:, 1:][:, self._target[0]] = self._target[1].take(rows, axis=0)
         if len(self.withheld):
             inputs[:, 1 + self.withheld] = 0
+        return inputs
+
+    def for_learning(self, rows: Ints, rng: np.random.Generator) -> Floats:
+        """`with_bias`, but now and then without the fields that callers may leave out."""
+        inputs = self.with_bias(rows)
+        if self.unsent is not None:
+            chosen = np.flatnonzero(rng.random(len(rows)) < _UNSENT_SHARE)
+            inputs[chosen[:, None], 1 + self.unsent[0]] = self.unsent[1]
         return inputs
 
     def _fetch(self, rows: Ints) -> Floats:

@@ -10,7 +10,7 @@ from bpserve.models.errors import Findings
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.values import Values
 from bpserve.models.table.cells import category_key
-from bpserve.models.table.columns import coded, interpret
+from bpserve.models.table.columns import interpret
 from bpserve.models.training.dataset import Dataset
 
 _ENTITY_NAME = re.compile(r"(?i:(^|[\W_])(id|customer|user|account|patient|device))$|[a-z]I[dD]$")
@@ -26,23 +26,13 @@ def numbered(keys: Ints) -> Ints:
 def copies(schema: Schema, values: Values, labels: Ints) -> Ints:
     """A number for each row, shared by rows whose used fields are all the same."""
     rows = len(values)
-    multipliers = np.random.default_rng(0)
-    digest = np.zeros(rows, np.uint64)
     combinations = math.inf if values.arrays else 1.0
     for feature, column in zip(schema.features, [*values.numbers.T, *values.codes.T], strict=False):
-        bits = np.nan_to_num(column + 0.0, nan=math.pi).view(np.uint64)
-        digest += (bits ^ (bits >> 32)) * (multipliers.integers(2**64, dtype=np.uint64) | 1)
-        digest ^= digest >> 29
         is_computed = feature.terms or (feature.form == "code" and feature.field.kind == "numeric")
         if combinations <= rows and not is_computed:
             measured = np.nansum(column % 1) > 0
             combinations *= math.inf if measured else len(np.unique(column))
-    for block in values.arrays:
-        if block.dtype == object:
-            block = coded(tuple(block)).codes.astype(np.uint32)[:, None]
-        factors = multipliers.integers(2**64, size=block.shape[1], dtype=np.uint64) | 1
-        digest += np.einsum("ij,j->i", block.view(np.uint32), factors)
-    alike = numbered(digest)
+    alike = numbered(values.digests())
     return alike if combinations > rows / 4 else _whole_table_copies(alike, labels)
 
 

@@ -30,8 +30,9 @@ def calibrate(
     trained: Fit,
     data: Dataset,
     splitter: Splitter,
-) -> tuple[Classifier, Metrics]:
-    """Set the temperature and the threshold from these scores, and measure the answers on them."""
+) -> tuple[Classifier, Metrics, Floats]:
+    """Set the temperature and the threshold from these scores, and measure the answers on them.
+    The probabilities come last."""
     if not np.isfinite(scores).all():
         raise InputError(
             "diverged", "Training diverged: the outputs overflow. Lower learning_rate."
@@ -48,7 +49,7 @@ def calibrate(
     else:
         metrics = measure(probabilities, labels, data.classes, cutoff, "training")
     metrics["split"] = splitter.description if trained.is_held_out else NOT_HELD_OUT
-    return replace(classifier, network=network, cutoff=cutoff), metrics
+    return replace(classifier, network=network, cutoff=cutoff), metrics, probabilities
 
 
 def measure_new_entities(

@@ -129,7 +129,9 @@ class Member:
             order = self.rng.permutation(self.rows)
             for first in range(0, len(order), block_rows):
                 rows = order[first : first + block_rows]
-                inputs = examples.with_bias(rows).astype(self.backprop.weights.dtype, copy=False)
+                inputs = examples.for_learning(rows, self.rng).astype(
+                    self.backprop.weights.dtype, copy=False
+                )
                 labels, weights = examples.labels[rows], examples.row_weights(rows)
                 for start in range(0, len(rows), size):
                     batch = slice(start, start + size)

@@ -3,13 +3,17 @@
 import time
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
 from bpserve.models.errors import Findings, Notice
+from bpserve.models.evaluation.comparison import Trial
 from bpserve.models.evaluation.drift import profile
 from bpserve.models.evaluation.metrics import Cutoff
+from bpserve.models.evaluation.unusual import ranges_of
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.network.network import Network, stack
@@ -21,10 +25,13 @@ from bpserve.models.table.columns import Table
 from bpserve.models.training.dataset import Dataset, read_dataset
 from bpserve.models.training.decision import positive_class, with_served_thresholds
 from bpserve.models.training.encoding import FittedEncoding
+from bpserve.models.training.leaks import find_suspects, name_leaks
 from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
+from bpserve.models.training.precedent import Precedent
 from bpserve.models.training.recipes import Recipe, choose_recipe
 from bpserve.models.training.reporting import build_report, size_of
+from bpserve.models.training.reserve import with_reserve
 from bpserve.models.training.screening import screened
 from bpserve.models.training.splits import choose_splitter
 from bpserve.models.training.trainer import Trainer
@@ -33,19 +40,32 @@ from bpserve.models.training.warnings import add_warnings
 _SAMPLE_ROWS = 2_000  # for the inputs' mean
 
 
+class Trained(NamedTuple):
+    model: Model
+    trial: Trial
+    rows: Ints
+    """The table's labelled rows."""
+    labels: Ints
+
+
 def train(
     table: Table,
     options: TrainOptions,
     limits: Limits,
     runtime: Runtime,
     notes: Sequence[Notice] = (),
-) -> Model:
+    precedent: Precedent | None = None,
+    first_new_row: int = 0,
+) -> Trained:
+    """The table's rows before `first_new_row` are ones that the model remembered."""
     started, findings = time.perf_counter(), Findings(warnings=list(notes))
     rng = np.random.default_rng(options.seed)
 
     # Read.
     runtime.report({"stage": "encoding"})
-    data = read_dataset(table, options, limits, findings, runtime.sentence_encoder)
+    data = read_dataset(table, options, limits, findings, runtime.sentence_encoder, precedent)
+    labelled = data.source_rows, data.labels
+    data, reserve = with_reserve(data, limits, findings)
     data = screened(data, limits, findings)
     if options.rules:
         check_expressible(data.schema)
@@ -72,7 +92,14 @@ def train(
     )
 
     # Calibrate.
-    classifier, metrics = calibrate(classifier, *fair_scores(trained), trained, data, splitter)
+    scores, rows = fair_scores(trained)
+    classifier, metrics, probabilities = calibrate(
+        classifier, scores, rows, trained, data, splitter
+    )
+    answers, likeliest_accuracy = (
+        classifier.decide(probabilities),
+        np.mean(scores.argmax(axis=1) == data.labels[rows]),
+    )
     values, sample = data.values, rng.permutation(len(data.labels))[:_SAMPLE_ROWS]
     if networks is trained.networks:
         unseen = [fold.held_out for fold in folds]
@@ -85,7 +112,11 @@ def train(
         before = size_of(classifier, metrics)
         pruned = prune(trainer, recipe.plans[0], trained, encoding.whole())
         classifier = replace(classifier, network=pruned.network)
-        classifier, metrics = calibrate(classifier, *pruned.held_out, trained, data, splitter)
+        scores, rows = pruned.held_out
+        classifier, metrics, probabilities = calibrate(
+            classifier, scores, rows, trained, data, splitter
+        )
+        answers = classifier.decide(probabilities)
         classifier, values, inputs = without_unread_fields(classifier, values)
         baseline = baseline[inputs]
     classifier = replace(classifier, network=classifier.network.compacted())
@@ -95,6 +126,18 @@ def train(
             metrics["new_groups"] = figures
     add_warnings(data, metrics, findings)
 
+    # Look for leaks.
+    leaks, new_rows = (
+        [],
+        np.flatnonzero(data.source_rows >= first_new_row) if first_new_row else None,
+    )
+    suspects = [
+        one for one in find_suspects(data, new_rows) if one.name in classifier.schema.used_names
+    ]
+    if suspects:
+        parts = float(likeliest_accuracy), folds, splitter.groups, recipe, trainer, findings
+        leaks = name_leaks(data, suspects, *parts)
+
     # Derive rules.
     rules = None
     if options.rules:
@@ -102,21 +145,32 @@ def train(
 
     # Report.
     report = build_report(classifier, data, trained, metrics, baseline, values.take(sample))
-    report["warnings"] = findings.warnings
+    report["rows"], report["warnings"] = len(labelled[0]), findings.warnings
+    if leaks:
+        report["leaks"] = leaks
     if before is not None:
         report["pruning"] = {"before": before, "after": size_of(classifier, metrics)}
     if rules is not None:
         report["rules"] = rules.summary()
-    profiles = profile(classifier.schema, values)
-    report["training"]["seconds"] = round(time.perf_counter() - started, 3)
-    return Model(
+    model = Model(
         **{field.name: getattr(classifier, field.name) for field in fields(classifier)},
         target=data.target,
         baseline=baseline.tolist(),
-        profiles=profiles,
+        profiles=profile(classifier.schema, values),
         rules=rules,
         report=report,
+        ranges=ranges_of(classifier.schema, values),
     )
+    # Where few rows are possible, new ones repeat them, and a digest would tell nothing.
+    if len(digests := np.unique(model.digests(values))) > len(values) / 4:
+        model = replace(model, seen=digests)
+    guide = probabilities, data.labels[rows]
+    if reserve and (sure := reserve.sure(model, guide, limits, runtime, findings)):
+        report["sure"] = sure
+    report["training"]["seconds"] = round(time.perf_counter() - started, 3)
+    held = slice(len(rows) * trained.is_held_out)
+    judged = rows[held], probabilities[held], answers[held], splitter.groups[rows[held]]
+    return Trained(model, Trial(table, data.source_rows, data.labels, *judged), *labelled)
 
 
 def _final_members(

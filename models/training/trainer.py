@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ class Trainer:
     runtime: Runtime
     rng: np.random.Generator
 
-    def follow(self, recipe: Recipe, views: list[Examples]) -> Fit:
-        fit_first = self.grow if recipe.grows else self.fit_new
+    def follow(self, recipe: Recipe, views: list[Examples], stage: str = "training") -> Fit:
+        fit_first = self.grow if recipe.grows else partial(self.fit_new, stage=stage)
         if recipe.sparse_plan is None or not views[0].sparse_width:
             return fit_first(recipe.plans, views)
         first = fit_first(recipe.plans, [view.without_sparse() for view in views])

@@ -2,7 +2,7 @@
 
 import click
 
-from bpserve.service.cli import managing, modelling, running
+from bpserve.service.cli import managing, modelling, remembering, running
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -11,6 +11,6 @@ def main() -> None:
     """Train neural classifiers on your records, serve them, and read them as rules."""
 
 
-for _module in (running, modelling, managing):
+for _module in (running, modelling, managing, remembering):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -78,15 +78,14 @@ def export(
 @click.command("import")
 @shared.file_argument
 @shared.model_option
+@shared.allow_option
 @shared.json_option
 @shared.with_client
-def import_bundle(client: "Client", file: IO[bytes], model: str, as_json: bool) -> None:
+def import_bundle(
+    client: "Client", file: IO[bytes], model: str, allow: tuple[str, ...], as_json: bool
+) -> None:
     """Store the bundle FILE as a new version."""
-    from bpserve.service.cli import reports
-
-    (shared.print_json if as_json else reports.print_version)(
-        client.import_bundle(file.read(), model)
-    )
+    shared.finish_with(client.import_bundle(file.read(), model, allow=allow), as_json)
 
 
 @click.command()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@shared.file_argument
+@click.argument("file", type=click.File("rb"), required=False)
 @click.option("--target", "-t", help="The column that holds the class.  [default: label]")
 @click.option("--model", "-m", help="[default: default]")
 @click.option(
@@ -22,17 +22,26 @@ if TYPE_CHECKING:
 @click.option(
     "--promote/--no-promote", default=None, help="[default: unless it would hurt callers]"
 )
+@shared.allow_option
+@click.option("--target-accuracy", type=float, help="Mark the answers that are this often right.")
+@click.option("--remember", is_flag=True, default=None, help="Keep records, predictions, outcomes.")
+@click.option("--add", is_flag=True, default=None, help="Also train on what the model remembers.")
 @click.option("--seed", type=int)
 @shared.with_options
 @shared.json_option
 @shared.with_client
-def train(client: "Client", file: IO[bytes], as_json: bool, **given: Any) -> None:
-    """Train a model on FILE (- for stdin). Ctrl-C cancels the job."""
+def train(client: "Client", file: IO[bytes] | None, as_json: bool, **given: Any) -> None:
+    """Train a model on FILE (- for stdin). Ctrl-C cancels the job.
+
+    Exits with 3 if the version was held back from going live.
+    """
     from bpserve.service.cli import reports
 
+    if file is None and not given["add"]:
+        raise click.UsageError("Name a FILE, or train on what the model remembers with --add.")
     with reports.progress_bar() as on_progress:
-        version = client.train(file, on_progress=on_progress, **shared.api_options(**given))
-    (shared.print_json if as_json else reports.print_version)(version)
+        version = client.train(file or (), on_progress=on_progress, **shared.api_options(**given))
+    shared.finish_with(version, as_json)
 
 
 @click.command()
@@ -42,6 +51,7 @@ def train(client: "Client", file: IO[bytes], as_json: bool, **given: Any) -> Non
 @click.option("--keep", metavar="A,B,...", help="Input columns to repeat in the output.")
 @click.option("--explain", is_flag=True, default=None, help="Add each field's contribution.")
 @click.option("--activations", is_flag=True, default=None, help="Add the hidden units' values.")
+@click.option("--top-k", type=int, help="Only this many classes' probabilities.")
 @click.option("--using", type=click.Choice(["network", "rules"]))
 @click.option(
     "--on-error", type=click.Choice(["request", "record"]), help="record: score the rest."

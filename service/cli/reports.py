@@ -70,6 +70,17 @@ def print_version(version: Document) -> None:
     _say(f"{version['model']} version {version['version']} ({state})", style="bold")
     _say(f"Trained on {version['rows']:,} rows in {version['training']['seconds']:.1f} s.")
     _print_metrics(version["metrics"])
+    if (comparison := version.get("comparison")) and comparison["rows"]:
+        _say(
+            f"On the same {comparison['rows']:,} held-out rows: "
+            f"{comparison['candidate']['accuracy']:.1%}, against "
+            f"{comparison['live']['accuracy']:.1%} for version {comparison['version']}."
+        )
+    if sure := version.get("sure"):
+        _say(
+            f"Answers with a probability of {sure['min_confidence']:.3f} or more are sure: "
+            f"at least {sure['accuracy']:.1%} right, and {sure['coverage']:.0%} of all."
+        )
     if leading := [
         f"{printable(one['field'])} {one['importance']:.0%}" for one in version["importance"][:5]
     ]:
@@ -159,5 +170,33 @@ def print_model(model: Document) -> None:
                 ),
             ]
             for one in model["versions"]
+        ),
+    )
+
+
+def print_performance(performance: Document) -> None:
+    if not performance["periods"]:
+        _say("No predictions are remembered yet. Train with --remember to keep them.")
+        return
+    _table(
+        [
+            performance["by"],
+            "version",
+            "predictions",
+            "outcomes",
+            "accuracy",
+            "promised",
+            "drifted",
+        ],
+        (
+            [
+                *(one[key] for key in ("start", "version", "predictions", "outcomes")),
+                "{accuracy:.1%} ± {accuracy_margin:.1%}".format(**one["metrics"])
+                if one["metrics"]
+                else "",
+                f"{one['promised']['accuracy']:.1%}",
+                ", ".join(field["field"] for field in one["drift"] if field["drifted"]),
+            ]
+            for one in performance["periods"]
         ),
     )

@@ -14,6 +14,8 @@ import click
 
 Command = Callable[..., None]
 
+_HELD_BACK = 3
+
 model_option = click.option("--model", "-m", default="default", show_default=True)
 version_option = click.option(
     "--version", default="live", show_default=True, help="A number or an alias."
@@ -25,6 +27,9 @@ output_option = click.option(
     default="-",
     type=click.Path(dir_okay=False, allow_dash=True),
     help="[default: stdout]",
+)
+allow_option = click.option(
+    "--allow", multiple=True, metavar="CODE", help="A promotion check to waive."
 )
 file_argument = click.argument("file", type=click.File("rb"))
 
@@ -41,12 +46,8 @@ def with_client(command: Command) -> Command:
             with Client(url, retries=2) as client:
                 command(client, **arguments)
         except BpserveError as error:
-            further = [
-                f"  {'line' if 'line' in item else 'record'} {item.get('line', item['record'])}, "
-                f"{item['field']}: {item['message']}"
-                for item in getattr(error, "errors", [])[1:5]
-            ]
-            raise click.ClickException("\n".join(map(printable, [str(error), *further]))) from None
+            further = map(error_line, getattr(error, "errors", [])[1:5])
+            raise click.ClickException("\n".join([printable(str(error)), *further])) from None
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(130)
@@ -82,7 +83,7 @@ def with_options(command: Command) -> Command:
 
 
 def api_options(pairs: tuple[str, ...], **flags: Any) -> dict[str, Any]:
-    options = {name: value for name, value in flags.items() if value is not None}
+    options = {name: value for name, value in flags.items() if value not in (None, ())}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals:
@@ -97,8 +98,22 @@ def printable(value: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def error_line(error: dict[str, Any]) -> str:
+    place = f"line {error['line']}" if "line" in error else f"record {error['record']}"
+    return printable(f"  {place}, {error['field']}: {error['message']}")
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, ensure_ascii=False))
+
+
+def finish_with(version: dict[str, Any], as_json: bool) -> None:
+    """Show a new version. The exit status tells a nightly job that it was held back."""
+    from bpserve.service.cli import reports
+
+    (print_json if as_json else reports.print_version)(version)
+    if version.get("held_back"):
+        sys.exit(_HELD_BACK)
 
 
 def print_warnings(warnings: list[dict[str, str]]) -> None:

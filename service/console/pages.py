@@ -26,7 +26,7 @@ from bpserve.service.options import (
     validate,
 )
 from bpserve.service.problems import Problem
-from bpserve.service.store.promotion import harm
+from bpserve.service.store.promotion import objections
 from bpserve.service.web import access
 from bpserve.service.web.answers import as_json
 from bpserve.service.web.bodies import receive_form
@@ -172,7 +172,12 @@ def promote(name: str) -> AnyResponse:
 def compare(name: str) -> Response:
     registry, chosen = current_service().registry, query(CompareQuery)
     pair = registry.version(name, chosen.first), registry.version(name, chosen.second)
-    return _page("compare.html", model=registry.detail(name), pair=pair, harm=harm(*pair))
+    return _page(
+        "compare.html",
+        model=registry.detail(name),
+        pair=pair,
+        harm=" ".join(one["message"] for one in objections(*pair)),
+    )
 
 
 @blueprint.route(_VERSION, methods=["GET", "POST"])

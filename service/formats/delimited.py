@@ -120,7 +120,7 @@ def _plain_number_columns(
     plain = set()
     for index, name in enumerate(map(loose_name, names)):
         cells = [row[index] for _, row in sample if index < len(row) and row[index]]
-        is_number = name and name not in expected.text and name not in expected.kept
+        is_number = name and name not in expected.text and not expected.keeps(name)
         is_number = is_number and expected.notations.get(name, Notation()).decimal != "comma"
         if (
             is_number

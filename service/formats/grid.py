@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.errors import quote
-from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, DecimalMark, Table
 from bpserve.service.formats.header import TOTAL, Header, Row, filled_length
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
@@ -60,7 +59,7 @@ def to_table(
     texts = {name: text for name, text in zip(header.names, grid.columns, strict=True) if name}
     grid.columns.clear()
     written: dict[str, Column] = {
-        name: coded_text(text) for name, text in texts.items() if loose_name(name) in expected.kept
+        name: coded_text(text) for name, text in texts.items() if expected.keeps(name)
     }
     if expected.wanted is not None:  # the others stay, by name only, for hints about misspelling
         blank = pa.chunked_array([pa.repeat("", len(grid.lines))])

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from bpserve.models.errors import quote
 from bpserve.models.limits import Limits
-from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Coded, Column, Table, cells_of
 from bpserve.service.formats.parsed import Expected, Parsed, unreadable
 from bpserve.service.formats.text import Bytes
@@ -44,7 +43,7 @@ def read_parquet(data: Bytes, expected: Expected, limits: Limits) -> Parsed:
         blank = Coded([None], np.zeros(table.num_rows, np.int32))
         columns: dict[str, Column] = dict.fromkeys(roots, blank)
         for name in wanted:
-            columns[name] = _column(table[name], is_kept=loose_name(name) in expected.kept)
+            columns[name] = _column(table[name], is_kept=expected.keeps(name))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise unreadable(f"The file cannot be read as Parquet: {error}") from None
     return Parsed(Table(table.num_rows, columns))
@@ -72,7 +71,7 @@ def _dotted_names(field: Any, limits: Limits, depth: int = 1) -> Iterator[str]:
 
 
 def _is_wanted(name: str, expected: Expected) -> bool:
-    return expected.wants(name) or loose_name(name) in expected.kept
+    return expected.wants(name) or expected.keeps(name)
 
 
 def _check_size(file: Any, roots: set[str], limits: Limits) -> None:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from types import TracebackType
 
-from bpserve.models.errors import InputError, Notice
+from bpserve.models.errors import InputError, Notice, RecordError
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
-from bpserve.models.options import TrainOptions
+from bpserve.models.options import TrainOptions, remembering
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
 from bpserve.models.table.nesting import OTHER_KEYS, parents
 from bpserve.models.table.numbers import Notation
+from bpserve.models.training.precedent import Precedent
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,16 @@ class Expected:
     """If given, no other column matters."""
     kept: frozenset[str] = frozenset()
     """These are also needed just as they were written."""
+    keeps_all: bool = False
+    """So is every other column, for a model that remembers its records."""
     target: str = ""
     notations: dict[str, Notation] = field(default_factory=dict)
     """How the numeric fields were written in training."""
     gatherers: frozenset[str] = frozenset()
     """The fields that take any column under their names."""
+
+    def keeps(self, name: str) -> bool:
+        return self.keeps_all or loose_name(name) in self.kept
 
     def wants(self, name: str) -> bool:
         loose = loose_name(name)
@@ -40,8 +46,12 @@ class Expected:
         return bool(self.gatherers) and not self.gatherers.isdisjoint([OTHER_KEYS, *parents(loose)])
 
     @classmethod
-    def for_training(cls, options: TrainOptions) -> "Expected":
-        text = [name for name, kind in options.fields.items() if kind != "numeric"]
+    def for_training(cls, options: TrainOptions, precedent: Precedent | None = None) -> "Expected":
+        kinds = {} if precedent is None else dict(precedent.kinds)
+        if (remember := remembering(options.remember)) and remember.id_field:
+            kinds[loose_name(remember.id_field)] = "ignored"
+        kinds |= {loose_name(name): kind for name, kind in options.fields.items()}
+        text = [name for name, kind in kinds.items() if kind not in ("numeric", "")]
         return cls(
             _loose([options.target, *options.fields]),
             _loose(text),
@@ -49,7 +59,7 @@ class Expected:
         )
 
     @classmethod
-    def for_schema(cls, schema: Schema, target: str) -> "Expected":
+    def for_schema(cls, schema: Schema, target: str, keeps_all: bool = False) -> "Expected":
         """For predicting, which reads no target."""
         numeric = [field for field in schema.used_fields if isinstance(field, NumericField)]
         used, notations = (
@@ -59,7 +69,14 @@ class Expected:
         gatherers = _loose([field.name for field in schema.used_fields if field.gathers])
         names, target = used | {loose_name(target)}, loose_name(target)
         return cls(
-            names, used.difference(notations), used, frozenset(), target, notations, gatherers
+            names,
+            used.difference(notations),
+            used,
+            frozenset(),
+            keeps_all,
+            target,
+            notations,
+            gatherers,
         )
 
     def keeping(self, names: Sequence[str]) -> "Expected":
@@ -85,6 +102,15 @@ class Parsed:
     def passable_columns(self, limits: Limits) -> dict[str, Column]:
         return self.table.flattened(limits).columns if self.as_written is None else self.as_written
 
+    def whole_table(self) -> Table:
+        """With the columns that a sheet's reader left out, if it was told to keep them all."""
+        return replace(self.table, columns=self.as_written) if self.as_written else self.table
+
+    def add_lines(self, errors: list[RecordError]) -> None:
+        if self.lines is not None:
+            for fault in errors:
+                fault["line"] = int(self.lines[fault["record"]])
+
     def __enter__(self) -> None:
         pass
 
@@ -92,8 +118,7 @@ class Parsed:
         self, _kind: object, error: BaseException | None, _traceback: TracebackType | None
     ) -> None:
         if isinstance(error, InputError) and error.errors and self.lines is not None:
-            for fault in error.errors:
-                fault["line"] = int(self.lines[fault["record"]])
+            self.add_lines(error.errors)
             first = error.errors[0]
             record = f"Record {first['record']}"
             error.message = error.message.replace(record, f"Line {first['line']}", 1)

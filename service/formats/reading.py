@@ -1,6 +1,5 @@
 """Choosing the reader for a body, and joining the options that came with it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +14,10 @@ from bpserve.service.formats.short_sheet import read_short_sheet
 from bpserve.service.formats.text import Bytes, occurrences, to_utf8
 from bpserve.service.formats.uniform import read_uniform
 from bpserve.service.formats.upload import Source, Upload
-from bpserve.service.options import DEFAULT_MODEL, FileOptions, TrainRequest, validate
+from bpserve.service.options import (
+    FileOptions,
+    validate_training,
+)
 
 _QUICK_BYTES = 1 << 20
 _QUICK_EPOCHS = 1_000
@@ -24,11 +26,13 @@ _QUICK_EPOCHS = 1_000
 class Body:
     """Reading takes two steps, because the options say which model's fields to expect."""
 
-    def __init__(self, source: Source, data: Bytes, limits: Limits) -> None:
+    def __init__(self, source: Source, data: Bytes, limits: Limits, key: str = "records") -> None:
         self._format, self._data, self._limits = source.format, data, limits
         self.options: dict[str, Any] = source.options
         self._records: list[Any] | Table | None = None
-        if source.format != "json":
+        if not data and "add" in source.options:
+            self._records = []
+        if source.format != "json" or self._records is not None:
             return
         if "charset" in source.options or not data.startswith((b'{"', b"{\n", b"[{")):
             data = to_utf8(data, str(source.options.get("charset", "")))
@@ -39,15 +43,16 @@ class Body:
             return
         document = parse_json(data)
         if type(document) is dict:
-            if "records" not in document:
-                raise _no_records(document)
-            self._records = document.pop("records")
             self.options = document | source.options
+            if key not in document and "add" not in self.options:
+                raise _no_records(document, key)
+            self._records = document.get(key, [])
+            self.options.pop(key, None)
         else:
             self._records = document
         if type(self._records) is not list:
             # Not quoted: a job that fails here has no model yet, whose deletion would clear it.
-            raise InputError("invalid_option", '"records" must be a list of objects.')
+            raise InputError("invalid_option", f'"{key}" must be a list of objects.')
 
     def table(self, options: FileOptions, expected: Expected) -> Parsed:
         """It can be called once: the body is let go, so that it is not held twice."""
@@ -87,11 +92,11 @@ class Body:
         return read_delimited(data, options, expected, limits)
 
 
-def _no_records(document: dict[str, Any]) -> InputError:
-    for key in list(document)[:50]:
-        if hint := did_you_mean(key, ["records"]):
-            return InputError("unknown_key", f"Unknown key {quote(key)}.{hint}")
-    return InputError("invalid_option", 'The body needs "records": a list of objects.')
+def _no_records(document: dict[str, Any], key: str) -> InputError:
+    for other in list(document)[:50]:
+        if hint := did_you_mean(other, [key]):
+            return InputError("unknown_key", f"Unknown key {quote(other)}.{hint}")
+    return InputError("invalid_option", f'The body needs "{key}": a list of objects.')
 
 
 class Glance(NamedTuple):
@@ -108,24 +113,15 @@ def glance_at(upload: Upload, limits: Limits) -> Glance:
     options, is_small = upload.source.options, upload.size <= _QUICK_BYTES
     if upload.source.format == "json":
         if not is_small:
-            return Glance(_model_in(options) if "model" in options else None, False)
+            return Glance(model_in(options) if "model" in options else None, False)
         options = Body(upload.source, upload.read(), limits).options
-    request = validate(TrainRequest, options)
+    request = validate_training(options)
     params = request.params
     is_usual = params == Params(epochs=params.epochs) and (params.epochs or 0) <= _QUICK_EPOCHS
-    return Glance(request.model, is_small and is_usual and request.recipe != "best")
+    return Glance(
+        request.model, is_small and is_usual and request.recipe != "best" and not request.add
+    )
 
 
-def read_training(
-    source: Source, data: Bytes, limits: Limits, on_model: Callable[[str], None] | None = None
-) -> tuple[TrainRequest, Parsed]:
-    """`on_model` hears the model's name before any error can quote an option or a record."""
-    body = Body(source, data, limits)
-    if on_model is not None:
-        on_model(_model_in(body.options))
-    request = validate(TrainRequest, body.options)
-    return request, body.table(request, Expected.for_training(request))
-
-
-def _model_in(options: dict[str, Any]) -> str:
-    return validate(TrainRequest, {"model": options.get("model", DEFAULT_MODEL)}).model
+def model_in(options: dict[str, Any]) -> str:
+    return validate_training({"model": options.get("model")}).model

@@ -11,18 +11,16 @@ from typing import TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
-from bpserve.models.export import bundle
 from bpserve.models.training.loop import Progress, Runtime
-from bpserve.models.training.pipeline import train
-from bpserve.service.formats.reading import read_training
+from bpserve.service.formats.reading import Body, model_in
+from bpserve.service.jobs.training import Training
 from bpserve.service.logs import log, log_fault
-from bpserve.service.options import DEFAULT_MODEL
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of
 from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
-from bpserve.service.store.field_order import in_order_of
 from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
+from bpserve.service.store.memory.records import RecordStore
 from bpserve.service.store.registry import Registry
 
 _BEAT_SECONDS = 0.25
@@ -75,34 +73,23 @@ class Runner:
         upload = self._persist(lambda: self._jobs.upload(self.attempt))
         if upload is None:
             return
-        request, parsed = read_training(*upload, limits, self._name)
+        body = Body(*upload, limits)
         del upload
+        self._name(name := model_in(body.options))  # before any error can quote a record
         running = sum(job.status == "running" for job in self._persist(self._jobs.active))
         threads = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
         # Threads are spent on members, which leaves each result the same however many there are.
-        with parsed, threadpool_limits(1):
-            model = train(
-                parsed.table,
-                request,
-                limits,
-                Runtime(self._report, threads, partial(load_sentence_encoder, self._settings)),
-                parsed.notes,
-            )
-        del parsed
-        if request.model != DEFAULT_MODEL:
-            registry = Registry(self._database)
-            model = in_order_of(self._persist(lambda: registry.live_fields(request.model)), model)
-        packed = bundle.dumps(model)
-        version = self._persist(
-            lambda: self._jobs.succeed(
-                self.attempt, request.model, model.report, packed, request.promote
-            )
-        )
+        runtime = Runtime(self._report, threads, partial(load_sentence_encoder, self._settings))
+        stores = Registry(self._database), RecordStore(self._database)
+        training = Training(self.attempt.job, self._settings, *stores, runtime, self._persist)
+        with threadpool_limits(1):
+            candidate = training.candidate(name, body)
+        version = self._persist(lambda: self._jobs.succeed(self.attempt, candidate))
         if version is not None:
             log(
                 "job succeeded",
                 job=self.attempt.job,
-                model=request.model,
+                model=name,
                 version=version["version"],
             )
 

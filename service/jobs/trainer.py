@@ -18,6 +18,7 @@ from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import ActiveJob, Attempt, JobStore
+from bpserve.service.store.memory.records import RecordStore
 
 _TICK_SECONDS = 0.01
 _LOOK_SECONDS = 0.25
@@ -47,6 +48,7 @@ def main(parent: int, role: str) -> None:
     gc.set_threshold(100_000)  # parsing makes millions of objects, none of them in a cycle
     logs.log("trainer ready")
 
+    threading.Thread(target=_keep_tidy, args=[RecordStore(database), settings], daemon=True).start()
     rung, next_look, next_sweep = b"", 0.0, 0.0
     while not stopping.wait(_TICK_SECONDS) and os.getppid() == parent:
         now = time.monotonic()
@@ -70,6 +72,13 @@ def main(parent: int, role: str) -> None:
         for attempt in list(running.values()):
             if jobs.release(attempt):
                 queue.move(attempt.job, MAIN)
+
+
+def _keep_tidy(records: RecordStore, settings: Settings) -> None:
+    while True:
+        time.sleep(_SWEEP_SECONDS)
+        with contextlib.suppress(*DATABASE_FAULTS):
+            records.tidy(settings.max_remembered_bytes)
 
 
 def _take_overdue(queue: Queue, active: Sequence[ActiveJob]) -> None:

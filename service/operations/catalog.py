@@ -37,7 +37,7 @@ class Loaded:
 
     @cached_property
     def expected(self) -> Expected:
-        return Expected.for_schema(self.model.schema, self.model.target)
+        return Expected.for_schema(self.model.schema, self.model.target, bool(self.model.remember))
 
     @cached_property
     def class_bytes(self) -> int:

@@ -35,6 +35,7 @@ def evaluate(version: Loaded, table: Table, limits: Limits) -> Evaluation:
         columns, Reading(table.rows, table.conventions, findings, version.sentence_encoder)
     )
     findings.raise_errors()
+    model.watch.unusual(values, findings)
     evaluation: Evaluation = {
         "model": version.name,
         "version": version.number,

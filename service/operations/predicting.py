@@ -6,21 +6,26 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
 from bpserve.models.evaluation.explanations import Explanation, Word, explain
+from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
 from bpserve.models.rules.rule_list import RuleDocument, RuleList
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
+from bpserve.service.formats.parsed import Parsed
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import PredictRequest
+from bpserve.service.store.memory.index import ids_of
 
 _PLAIN = PredictRequest()
 
 
 class Prediction(TypedDict, total=False):
+    id: str
     label: Label
+    sure: bool
     probabilities: dict[str, float]
     contributions: dict[str, float]
     words: dict[str, list[Word]]
@@ -46,6 +51,11 @@ class Outcome:
     classes: Ints
     probabilities: Floats
     findings: Findings
+    table: Table
+    values: Values
+    sure: Bools | None = None
+    ids: list[str] | None = None
+    sent_bytes: int = 0
     fired: Ints | None = None
     explanation: Explanation | None = None
     activations: list[Floats] | None = None
@@ -53,12 +63,31 @@ class Outcome:
     def labels(self) -> list[Label]:
         return list(map(self.version.model.classes.__getitem__, self.classes.tolist()))
 
+    def marks(self) -> dict[str, list[Any]]:
+        """`sure` and `id` for each answer, where the version gives them."""
+        marks: dict[str, list[Any]] = {} if self.sure is None else {"sure": self.sure.tolist()}
+        return marks if self.ids is None else {**marks, "id": self.ids}
+
+    def identify(self, parsed: Parsed | None, sent_bytes: int, limits: Limits) -> None:
+        """Give each answer its id, if the model remembers."""
+        if (remember := self.version.model.remember) is not None:
+            self.table = self.table if parsed is None else parsed.whole_table()
+            self.ids, self.sent_bytes = ids_of(self.table, remember.id_field, limits), sent_bytes
+
     def split(self, row_counts: list[int]) -> Iterator["Outcome"]:
-        """The part of a plain outcome that belongs to each request."""
+        """The part of a plain outcome that each request's reply is written from."""
         start = 0
         for count in row_counts:
             rows = slice(start, start := start + count)
-            yield Outcome(self.version, self.classes[rows], self.probabilities[rows], Findings())
+            sure = None if self.sure is None else self.sure[rows]
+            parts = (
+                self.classes[rows],
+                self.probabilities[rows],
+                Findings(),
+                self.table,
+                self.values,
+            )
+            yield Outcome(self.version, *parts, sure, self.ids and self.ids[rows])
 
 
 def rules_of(version: Loaded) -> RuleList:
@@ -95,10 +124,17 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
             )
         fired = model.rules.first_match(model.schema, values)
         classes, probabilities = model.rules.answers(fired)
-        outcome = Outcome(version, classes, probabilities, findings, fired)
+        outcome = Outcome(version, classes, probabilities, findings, table, values, fired=fired)
     else:
         probabilities = model.probabilities(values)
-        outcome = Outcome(version, model.decide(probabilities), probabilities, findings)
+        outcome = Outcome(
+            version, model.decide(probabilities), probabilities, findings, table, values
+        )
+    unusual = model.watch.unusual(values, findings)
+    if "sure" in model.report:
+        # A rule's answer is sure where it is also the network's, and that is sure.
+        by_network = probabilities if request.using == "network" else model.probabilities(values)
+        outcome.sure = model.are_sure(by_network, outcome.classes, unusual)
     if request.explain:
         outcome.explanation = explain(model, values, outcome.classes)
         if model.rules is not None:

@@ -2,23 +2,29 @@
 
 import threading
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
+from bpserve.models.report import Origin
 from bpserve.service import telemetry
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.reading import glance_at
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
+from bpserve.service.operations.memory import Memory
 from bpserve.service.operations.predicting import Outcome
+from bpserve.service.operations.recorder import Recorder
 from bpserve.service.problems import DATABASE_FAULTS, NO_DATABASE
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
+from bpserve.service.store.job_endings import ACTIVE
 from bpserve.service.store.jobs import Job, JobStore
-from bpserve.service.store.outcomes import ACTIVE
-from bpserve.service.store.registry import Promote, Registry, Version
+from bpserve.service.store.memory.records import RecordStore
+from bpserve.service.store.registry import Candidate, Promote, Registry, Version
 
 
 class Service:
@@ -31,6 +37,9 @@ class Service:
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
         self.catalog = Catalog(settings, self.database, self.registry)
+        records = RecordStore(self.database)
+        self.recorder = Recorder(settings, records)
+        self.memory = Memory(records, self.recorder, self.registry, self.catalog)
         self._doorbell = ChangeMarker(settings, "jobs")
         self.stopping = threading.Event()
 
@@ -42,6 +51,8 @@ class Service:
 
     def account_for(self, outcome: Outcome) -> None:
         """Call it once for the predictions that a caller is given."""
+        if outcome.ids:
+            self.recorder.add(outcome)
         scored = outcome.classes
         if outcome.findings.errors:
             scored = np.delete(scored, [error["record"] for error in outcome.findings.errors])
@@ -82,9 +93,20 @@ class Service:
             )
         return job
 
-    def import_bundle(self, name: str, packed: bytes, promote: Promote) -> Version:
+    def export_bundle(self, name: str, reference: int | str) -> bytes:
+        """With its origin, unless it already has one from further back."""
+        loaded = self.catalog.get(name, reference)
+        created_at = self.registry.version(name, loaded.number)["created_at"]
+        origin = Origin(model=name, version=loaded.number, created_at=created_at)
+        report = loaded.model.report.copy()
+        report.setdefault("origin", origin)
+        return bundle.dumps(replace(loaded.model, report=report))
+
+    def import_bundle(
+        self, name: str, packed: bytes, promote: Promote, allow: Sequence[str] = ()
+    ) -> Version:
         model = bundle.loads_untrusted(packed, self.settings.training_limits)
-        version = self.registry.add(name, model.report, packed, promote)
+        version = self.registry.add(Candidate(name, model.report, packed, promote, allow))
         self.catalog.sync()
         return version
 

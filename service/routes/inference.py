@@ -6,6 +6,7 @@ from typing import Any, NotRequired
 from wsgiref.types import WSGIEnvironment
 
 import msgspec
+import numpy as np
 from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
@@ -27,8 +28,6 @@ blueprint = Blueprint("inference", __name__, url_prefix="/v2")
 _MODEL = "/models/<name:name>"
 _VERSION = f"{_MODEL}/versions/<version:version>"
 _PLAIN = PredictRequest()
-_OUTPUTS = ("predict", "predict_proba")
-_EVERY_OUTPUT = list(map(Requested, _OUTPUTS))
 
 
 class Tensor(TypedDict):
@@ -126,10 +125,15 @@ def _input(field: Field) -> Tensor:
 def _outputs(model: Model, rows: int) -> dict[str, Tensor]:
     datatype = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[model.label_type]
     classes = len(model.classes)
-    return {
+    outputs: dict[str, Tensor] = {
         "predict": {"name": "predict", "datatype": datatype, "shape": [rows, 1]},
         "predict_proba": {"name": "predict_proba", "datatype": "FP64", "shape": [rows, classes]},
     }
+    if "sure" in model.report:
+        outputs["sure"] = {"name": "sure", "datatype": "BOOL", "shape": [rows, 1]}
+    if model.remember is not None:
+        outputs["id"] = {"name": "id", "datatype": "BYTES", "shape": [rows, 1]}
+    return outputs
 
 
 @blueprint.post(f"{_MODEL}/infer")
@@ -149,27 +153,27 @@ def read_call(
     body = receive_bytes(environ, context.settings)
     header_length = environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
     asked, table = read_request(body, header_length, loaded.model.schema, context.limits)
-    available = list(_OUTPUTS)
-    for wanted in asked.outputs or ():
-        if wanted.name not in available:
+    outputs, names = _outputs(loaded.model, table.rows), [one.name for one in asked.outputs or ()]
+    for at, wanted in enumerate(names):
+        if wanted not in outputs or wanted in names[:at]:
             raise InputError(
                 "invalid_option",
-                f"The outputs are {', '.join(_OUTPUTS)}, once each; not {quote(wanted.name)}.",
+                f"The outputs are {', '.join(outputs)}, once each; not {quote(wanted)}.",
             )
-        available.remove(wanted.name)
-    return Call(loaded, _PLAIN, Parsed(table), partial(_reply, asked))
+    return Call(loaded, _PLAIN, Parsed(table), partial(_reply, asked, outputs))
 
 
-def _reply(asked: InferenceRequest, outcome: Outcome) -> Reply:
+def _reply(asked: InferenceRequest, available: dict[str, Tensor], outcome: Outcome) -> Reply:
     loaded = outcome.version
-    available = _outputs(loaded.model, len(outcome.classes))
     all_binary = (asked.parameters or {}).get("binary_data_output", False)
     outputs, blobs = [], []
-    for wanted in asked.outputs or _unasked_outputs(asked):
+    for wanted in asked.outputs or _unasked_outputs(asked, list(available)):
         tensor = available[wanted.name]
         cells: Any = outcome.probabilities.ravel()
         if wanted.name == "predict":
             cells = loaded.model.typed_labels[outcome.classes]
+        elif wanted.name != "predict_proba":
+            cells = np.array(outcome.marks()[wanted.name], object)
         if (wanted.parameters or {}).get("binary_data", all_binary):
             blobs.append(to_binary(tensor["datatype"], cells))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
@@ -189,6 +193,6 @@ def _reply(asked: InferenceRequest, outcome: Outcome) -> Reply:
     return binary.with_warnings(outcome.findings.warnings)
 
 
-def _unasked_outputs(asked: InferenceRequest) -> list[Requested]:
+def _unasked_outputs(asked: InferenceRequest, names: list[str]) -> list[Requested]:
     """MLServer's codecs mark their requests, and can decode only a reply of one column."""
-    return _EVERY_OUTPUT[:1] if "content_type" in (asked.parameters or ()) else _EVERY_OUTPUT
+    return list(map(Requested, names[:1] if "content_type" in (asked.parameters or ()) else names))

@@ -1,7 +1,7 @@
 """MLflow's scoring protocol."""
 
 from importlib import metadata
-from typing import Any
+from typing import Any, NotRequired
 from wsgiref.types import WSGIEnvironment
 
 import msgspec
@@ -47,6 +47,8 @@ class Scoring(TypedDict, total=False):
 
 class Labels(TypedDict):
     predictions: list[Label]
+    sure: NotRequired[list[bool]]
+    id: NotRequired[list[str]]
 
 
 class MlflowError(TypedDict):
@@ -102,7 +104,7 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
 
 
 def _reply(outcome: Outcome) -> Reply:
-    reply = Reply(msgspec.json.encode(Labels(predictions=outcome.labels())))
+    reply = Reply(msgspec.json.encode({"predictions": outcome.labels(), **outcome.marks()}))
     return reply.with_warnings(outcome.findings.warnings)
 
 

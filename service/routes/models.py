@@ -151,7 +151,7 @@ def export_version(name: str, version: int | str) -> Response:
     loaded = service.catalog.get(name, version)  # which refuses one that would not open again
     number = loaded.number
     if kind == "bundle":
-        data, extension = service.registry.bundle(name, number), "bpserve"
+        data, extension = service.export_bundle(name, number), "bpserve"
     else:
         require("onnx", extra="onnx")
         from bpserve.models.export.onnx_graph import to_onnx
@@ -165,12 +165,12 @@ def export_version(name: str, version: int | str) -> Response:
 @documented({201: Version}, body=bytes, query=ImportQuery)
 def import_version(name: str) -> Response:
     """Store an exported bundle as a new version."""
-    service, promote = current_service(), query(ImportQuery).promote
+    service, asked = current_service(), query(ImportQuery)
     if request.mimetype == "multipart/form-data":
         packed = receive_upload(request.environ, service.settings).read()
     else:
         packed = receive_bytes(request.environ, service.settings)
-    version = service.import_bundle(name, packed, promote)
+    version = service.import_bundle(name, packed, asked.promote, asked.allow)
     response = json_reply(version, 201)
     response.location = url_for("models.get_version", name=name, version=version["version"])
     return response

@@ -44,12 +44,14 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
         return Call(version, options, parsed, partial(_csv_reply, parsed, kept, options))
     is_limited = options.shows_rules and only_predicts(environ, settings)
     own = tested_cells(parsed, version.model, limits) if is_limited else None
-    return Call(version, options, parsed, partial(_json_reply, parsed, kept, own))
+    return Call(version, options, parsed, partial(_json_reply, parsed, kept, own, options.top_k))
 
 
-def _json_reply(parsed: Parsed, kept: Kept, own: Kept | None, outcome: Outcome) -> Reply:
+def _json_reply(
+    parsed: Parsed, kept: Kept, own: Kept | None, top_k: int | None, outcome: Outcome
+) -> Reply:
     outcome.findings.warnings += parsed.notes
-    return Reply(as_json(outcome, kept, own))
+    return Reply(as_json(outcome, kept, own, top_k))
 
 
 def _csv_reply(parsed: Parsed, kept: Kept, options: PredictRequest, outcome: Outcome) -> Reply:
@@ -57,7 +59,7 @@ def _csv_reply(parsed: Parsed, kept: Kept, options: PredictRequest, outcome: Out
         ("X-Model-Version", str(outcome.version.number)),
         ("X-Record-Count", str(parsed.table.rows)),
     )
-    body = as_csv(outcome, kept, options.on_error == "record")
+    body = as_csv(outcome, kept, options.on_error == "record", options.top_k)
     reply = Reply(body, "text/csv; charset=utf-8", headers)
     return reply.with_warnings(outcome.findings.warnings + parsed.notes)
 

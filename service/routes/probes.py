@@ -1,10 +1,14 @@
 """Health and metrics."""
 
+import contextlib
+
 from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from typing_extensions import TypedDict
 
 from bpserve.service import telemetry
+from bpserve.service.operations.gauges import stored_metrics
+from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply
 
@@ -35,5 +39,8 @@ def ready() -> Response:
 def metrics() -> Response:
     """Prometheus metrics."""
     service = current_service()
-    text = telemetry.exposition(service.database, service.jobs, service.registry)
-    return Response(text, content_type=CONTENT_TYPE_LATEST)
+    stored, models = [], None
+    with contextlib.suppress(*DATABASE_FAULTS):
+        if service.database.answers():
+            stored, models = list(stored_metrics(service)), service.registry.names()
+    return Response(telemetry.exposition(stored, models), content_type=CONTENT_TYPE_LATEST)

@@ -115,10 +115,12 @@ class Lane:
                 call = request.read(self._context, request.environ)
             except Exception:  # Flask will meet it again, and describe it
                 continue
+            if call.version.model.remember and self._service.recorder.is_behind:
+                continue  # on a thread, it can wait for the writer
             if _is_quick(call, request.environ[BODY_RECEIVED]):
                 groups.setdefault((request.route, id(call.version)), []).append((request, call))
         for (route, _), group in groups.items():
-            scored, outcomes = self._score([call for _, call in group])
+            scored, outcomes = self._score(group)
             seconds = [
                 self._reply(request, call, outcome)
                 for (request, call), outcome in zip(group, outcomes, strict=True)
@@ -127,20 +129,26 @@ class Lane:
             # In the next turn, by when the replies are on their way.
             asyncio.get_running_loop().call_soon(self._account, route, scored, seconds)
 
-    def _score(self, calls: list[Call]) -> tuple[list[Outcome], Sequence[Outcome | None]]:
+    def _score(
+        self, group: list[tuple[_Waiting, Call]]
+    ) -> tuple[list[Outcome], Sequence[Outcome | None]]:
         """What was scored, and each call's part of that."""
-        if len(calls) > 1:
-            parts = [(call.parsed.table, call.options) for call in calls]
-            if whole := predict_together(calls[0].version, parts, self._service.limits):
+        if len(group) > 1:
+            parts = [(call.parsed.table, call.options) for _, call in group]
+            if whole := predict_together(group[0][1].version, parts, self._service.limits):
+                size = sum(request.environ[BODY_RECEIVED] for request, _ in group)
+                whole.identify(None, size, self._service.limits)
                 return [whole], list(whole.split([table.rows for table, _ in parts]))
-        outcomes = list(map(self._score_alone, calls))
+        outcomes = [self._score_alone(*pair) for pair in group]
         return list(filter(None, outcomes)), outcomes
 
-    def _score_alone(self, call: Call) -> Outcome | None:
+    def _score_alone(self, request: _Waiting, call: Call) -> Outcome | None:
         try:
-            return predict(call.version, call.parsed.table, call.options, self._limits)
+            outcome = predict(call.version, call.parsed.table, call.options, self._limits)
+            outcome.identify(call.parsed, request.environ[BODY_RECEIVED], self._limits)
         except Exception:
             return None
+        return outcome
 
     def _account(self, route: str, scored: list[Outcome], seconds: list[float]) -> None:
         for outcome in scored:

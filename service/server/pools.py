@@ -22,7 +22,9 @@ from bpserve.service.web.access import PROBES, denial
 from bpserve.service.web.bodies import ABANDONED, BODY_FAULT, BODY_RECEIVED
 from bpserve.service.web.uploads import is_packed
 
-_SCORING = re.compile(r"/predict(/layout)?|/invocations|.*/(infer|evaluate|preview|score|check)")
+_SCORING = re.compile(
+    r"/predict(/layout)?|/invocations|.*/(infer|evaluate|outcomes|preview|score|check)"
+)
 _WAITING = re.compile(r"/train|/jobs/.*")
 _MOST_BYTES_HERE = MIB
 _MOST_RECORDS_HERE = 5_000

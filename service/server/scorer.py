@@ -9,6 +9,7 @@ import io
 import os
 import pickle
 import select
+import signal
 import subprocess
 import sys
 import threading
@@ -62,15 +63,19 @@ def main(name: str) -> None:
     from bpserve.service.operations.service import Service
 
     logs.configure()
+    for number in (signal.SIGINT, signal.SIGTERM):  # its web worker may still need an answer
+        signal.signal(number, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not reach the pipe
-    app = app_for(Service(Settings()))
+    app = app_for(service := Service(Settings()))
     with contextlib.suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
             environ, body = pickle.load(sys.stdin.buffer)
-            pickle.dump(wsgi.call(app, environ | {"wsgi.input": io.BytesIO(body)}), replies)
+            answer = wsgi.call(app, environ | {"wsgi.input": io.BytesIO(body)})
+            service.recorder.flush()  # this process may be ended at any time
+            pickle.dump(answer, replies)
             replies.flush()
-            del body
+            del body, answer
 
 
 if __name__ == "__main__":

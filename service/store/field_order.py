@@ -9,14 +9,15 @@ from bpserve.models.model import Model
 from bpserve.models.table.cells import loose_name
 
 
-def in_order_of(live: Sequence[FieldReport], model: Model) -> Model:
+def in_order_of(live_model: Model, model: Model) -> Model:
     """The same model with live's fields first, in live's order. The network is unaffected."""
-    fields, reports = model.schema.fields, model.report["fields"]
+    live, fields, reports = live_model.report["fields"], model.schema.fields, model.report["fields"]
     places = _places(live, reports)
     order = sorted(range(len(fields)), key=lambda at: places.get(fields[at].name, len(live)))
+    earlier = list(live_model.schema.names_by_width.values())
     return replace(
         model,
-        schema=replace(model.schema, fields=[fields[at] for at in order]),
+        schema=replace(model.schema, fields=[fields[at] for at in order], earlier_orders=earlier),
         report={**model.report, "fields": [reports[at] for at in order]},
     )
 

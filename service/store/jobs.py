@@ -12,16 +12,15 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
-from bpserve.models.report import Report
 from bpserve.models.training.loop import Progress
 from bpserve.service.formats.reading import Glance
 from bpserve.service.formats.upload import Source, Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB
 from bpserve.service.store.database import Database, iso_time, next_tick
-from bpserve.service.store.outcomes import ACTIVE, ERASED, erase_job, finish, name_job
-from bpserve.service.store.registry import Promote, Version, add_version
-from bpserve.service.store.tables import counters, jobs, uploads
+from bpserve.service.store.job_endings import ACTIVE, ERASED, erase_job, finish, name_job
+from bpserve.service.store.registry import Candidate, Version, add_version
+from bpserve.service.store.tables import counters, jobs, staged_uploads, uploads
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -171,15 +170,19 @@ class JobStore:
             update = sa.update(jobs).where(attempt.is_current()).values(changes)
             return bool(connection.execute(update).rowcount)
 
-    def succeed(
-        self, attempt: Attempt, name: str, report: Report, bundle: bytes, promote: Promote
-    ) -> Version | None:
+    def succeed(self, attempt: Attempt, candidate: Candidate) -> Version | None:
         """Store the version and end the job together, so that a job makes exactly one."""
         with self._database.writing() as (connection, _):
             asked = connection.scalar(sa.select(jobs.c.tick).where(attempt.is_current()))
             if asked is None:
                 return None
-            version = add_version(connection, name, report, bundle, promote, asked)
+            version, name, report = (
+                add_version(connection, candidate, asked),
+                candidate.name,
+                candidate.report,
+            )
+            staged = sa.update(staged_uploads).filter_by(job=attempt.job)
+            connection.execute(staged.values(version=version["version"]))
             result = {key: value for key, value in version.items() if key != "history"}
             done = {"stage": "done", "done": 1, "epoch": report["training"]["epochs"]}
             outcome = {"status": "succeeded", "model": name, "result": result, "progress": done}

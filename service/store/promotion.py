@@ -1,35 +1,90 @@
 """Whether a new version may replace the live one without hurting its callers."""
 
-import math
+from collections.abc import Iterator
+
+from typing_extensions import TypedDict
 
 from bpserve.models.errors import quote, quote_some
+from bpserve.models.evaluation.comparison import Verdict
+from bpserve.models.evaluation.differences import is_reweighted, lost_signal, worse_figures
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.report import Report
+from bpserve.models.table.cells import loose_name
+from bpserve.service.options import Check
 from bpserve.service.store.field_order import rebinding
 
-_STANDARD_ERRORS = 2.5
-_HARMLESS_DROP = 0.01
+
+class Objection(TypedDict):
+    code: Check
+    message: str
 
 
-def harm(live: Report, new: Report) -> str | None:
-    """Why `new` must not go live by itself, if there is a reason."""
-    if new["target"] != live["target"]:
-        return f"its target is {quote(new['target'])}, not {quote(live['target'])}"
-    if list(map(repr, new["classes"])) != list(map(repr, live["classes"])):
-        return f"its classes are {quote_some(new['classes'])}, not {quote_some(live['classes'])}"
-    before = {field["name"]: field for field in live["fields"]}
-    for field in new["fields"]:
-        if reason := _field_harm(before.get(field["name"]), field):
-            return reason
-    if reason := rebinding(live["fields"], new["fields"]):
-        return reason
+def objection(code: Check, reason: str) -> Objection:
+    return {"code": code, "message": f"{reason[0].upper()}{reason[1:]}."}
+
+
+def objections(live: Report, new: Report, verdict: Verdict | None = None) -> list[Objection]:
+    """Without a `verdict` from the same rows, each version's own figures have to do."""
+    return [objection(code, reason) for code, reason in _reasons(live, new, verdict) if reason]
+
+
+def _reasons(
+    live: Report, new: Report, verdict: Verdict | None
+) -> Iterator[tuple[Check, str | None]]:
+    if loose_name(new["target"]) != loose_name(live["target"]):
+        yield "target_changed", f"its target is {quote(new['target'])}, not {quote(live['target'])}"
+        return  # nothing else can be compared
+    yield "classes_changed", _class_changes(live, new)
+    before = {loose_name(field["name"]): field for field in live["fields"]}
+    changes = (
+        _field_change(before.get(loose_name(field["name"])), field) for field in new["fields"]
+    )
+    yield (
+        "fields_changed",
+        next(filter(None, changes), None) or rebinding(live["fields"], new["fields"]),
+    )
     if new["rows"] < live["rows"] / 2:
         # Too few rows to prove the version worse is what a truncated export looks like.
-        return f"it was trained on {new['rows']:,} rows, under half of live's {live['rows']:,}"
-    return _quality_harm(live, new)
+        yield (
+            "too_few_rows",
+            f"it was trained on {new['rows']:,} rows, under half of live's {live['rows']:,}",
+        )
+    used, still_used = _used(live), _used(new)
+    if leaks := [name for name in new.get("leaks", []) if loose_name(name) not in used]:
+        yield (
+            "likely_leak",
+            f"it leans on {quote_some(leaks)}, which live does not use, and which seems "
+            "to give the label away",
+        )
+    if verdict is not None:
+        yield "labels_disagree", verdict.disagreement
+        yield "worse_than_live", verdict.worse
+    elif still_used.issuperset(map(loose_name, live.get("leaks", []))):
+        yield "labels_disagree", lost_signal(live["metrics"], new["metrics"])
+        yield (
+            "worse_than_live",
+            worse_figures(live["metrics"], new["metrics"], is_reweighted(live, new)),
+        )
 
 
-def _field_harm(old: FieldReport | None, new: FieldReport) -> str | None:
+def _used(report: Report) -> set[str]:
+    return {loose_name(field["name"]) for field in report["fields"] if field["kind"] != "ignored"}
+
+
+def _class_changes(live: Report, new: Report) -> str | None:
+    before, after = ({repr(label): label for label in one["classes"]} for one in (live, new))
+    changes = [
+        f"{verb} {quote_some(labels)}"
+        for verb, labels in (
+            ("adds", [label for key, label in after.items() if key not in before]),
+            ("lacks", [label for key, label in before.items() if key not in after]),
+        )
+        if labels
+    ]
+    return f"its classes differ from live's: it {' and '.join(changes)}" if changes else None
+
+
+def _field_change(old: FieldReport | None, new: FieldReport) -> str | None:
     name = quote(new["name"])
     if new["required"] and not (old and old["required"]):
         return f"it requires the field {name}, which today's callers need not send"
@@ -39,25 +94,4 @@ def _field_harm(old: FieldReport | None, new: FieldReport) -> str | None:
         return f"the field {name} is now {new['kind']}, not {old['kind']}"
     if old.get("length") != new.get("length"):
         return f"the vector {name} has another length"
-    return None
-
-
-def _quality_harm(live: Report, new: Report) -> str | None:
-    old, now = live["metrics"], new["metrics"]
-    if old["evaluated_on"] != "held_out":
-        return None
-    # `decision` and `class_weight` give up accuracy on purpose.
-    reweighted = any(live.get(key) != new.get(key) for key in ("decision", "class_weight"))
-    comparisons = []
-    if not reweighted:
-        comparisons.append(("accuracy", old["accuracy"], now["accuracy"], old["rows"], now["rows"]))
-    if "roc_auc" in old and "roc_auc" in now:
-        scarcest = [min(entry["support"] for entry in side["per_class"]) for side in (old, now)]
-        comparisons.append(("ROC AUC", old["roc_auc"], now["roc_auc"], scarcest[0], scarcest[1]))
-    elif reweighted:
-        comparisons.append(("macro F1", old["macro_f1"], now["macro_f1"], old["rows"], now["rows"]))
-    for name, before, after, rows_before, rows_after in comparisons:
-        noise = math.sqrt(before * (1 - before) / rows_before + after * (1 - after) / rows_after)
-        if before - after > max(_HARMLESS_DROP, _STANDARD_ERRORS * noise):
-            return f"its held-out {name} is {after:.3f}, clearly worse than live's {before:.3f}"
     return None

@@ -1,19 +1,22 @@
 """Models, their immutable versions, and the aliases that point at them."""
 
+import json
 import time
-from typing import Any, Literal, cast
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, NotRequired, cast
 
 import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, NoSuchModelError, quote
-from bpserve.models.fields.field import FieldReport
+from bpserve.models.evaluation.comparison import Comparison, Verdict
 from bpserve.models.report import Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
 from bpserve.service.store.database import Database, iso_time
-from bpserve.service.store.outcomes import forget_model, forget_version
-from bpserve.service.store.promotion import harm
-from bpserve.service.store.tables import aliases, counters, models, versions
+from bpserve.service.store.job_endings import forget_model, forget_version
+from bpserve.service.store.memory.records import forget_records
+from bpserve.service.store.promotion import Objection, objection, objections
+from bpserve.service.store.tables import alias_moves, aliases, counters, models, versions
 
 Promote = bool | Literal["auto"]
 
@@ -23,6 +26,26 @@ class Version(Report):
     version: int
     promoted: bool
     created_at: str
+    held_back: NotRequired[list[Objection]]
+    comparison: NotRequired[Comparison]
+
+
+class Candidate(NamedTuple):
+    """A version that is about to be stored."""
+
+    name: str
+    report: Report
+    bundle: bytes
+    promote: Promote
+    allow: Sequence[str] = ()
+    verdict: Verdict | None = None
+
+
+class Move(TypedDict):
+    alias: str
+    version: int | None
+    previous: int | None
+    at: str
 
 
 class VersionSummary(TypedDict):
@@ -53,6 +76,7 @@ class ModelDetail(TypedDict):
     versions: list[VersionSummary]
     aliases: dict[str, int]
     previous_live: int | None
+    history: list[Move]
 
 
 class Registry:
@@ -89,6 +113,13 @@ class Registry:
             if not rows:
                 raise _not_found(connection, name, LIVE)
             pointers = _aliases(connection, [name])[name]
+            moves = sa.select(alias_moves).filter_by(model=name).order_by(alias_moves.c.id)
+            history = [
+                Move(
+                    alias=one.alias, version=one.version, previous=one.previous, at=iso_time(one.at)
+                )
+                for one in connection.execute(moves)
+            ]
         replaced = {row.number: row.replaced for row in rows}
         previous = replaced.get(pointers.get(LIVE))
         return {
@@ -96,6 +127,7 @@ class Registry:
             "versions": [row.summary for row in rows],
             "aliases": pointers,
             "previous_live": previous if previous in replaced else None,
+            "history": history,
         }
 
     def number(self, name: str, reference: int | str) -> int:
@@ -104,12 +136,13 @@ class Registry:
     def version(self, name: str, reference: int | str) -> Version:
         return cast(Version, self._read(name, reference, versions.c.document))
 
-    def live_fields(self, name: str) -> list[FieldReport]:
-        """Empty if nothing is live."""
-        try:
-            return self.version(name, LIVE)["fields"]
-        except InputError:
-            return []
+    def check_exists(self, name: str) -> None:
+        with self._database.engine.connect() as connection:
+            if (
+                connection.scalar(sa.select(versions.c.number).filter_by(model=name).limit(1))
+                is None
+            ):
+                raise _not_found(connection, name, LIVE)
 
     def bundle(self, name: str, reference: int | str) -> bytes:
         return bytes(self._read(name, reference, versions.c.bundle))
@@ -118,9 +151,9 @@ class Registry:
         with self._database.engine.connect() as connection:
             return _read(connection, name, reference, column)
 
-    def add(self, name: str, report: Report, bundle: bytes, promote: Promote) -> Version:
+    def add(self, candidate: Candidate) -> Version:
         with self._database.writing() as (connection, tick):
-            return add_version(connection, name, report, bundle, promote, tick)
+            return add_version(connection, candidate, tick)
 
     def set_alias(self, name: str, alias: str, reference: int | str) -> int:
         with self._database.writing() as (connection, tick):
@@ -131,7 +164,7 @@ class Registry:
 
     def delete_alias(self, name: str, alias: str) -> None:
         with self._database.writing() as (connection, _):
-            if not connection.execute(sa.delete(aliases).where(_is_alias(name, alias))).rowcount:
+            if _point(connection, name, alias, None, 0) is None:
                 raise _not_found(connection, name, alias)
             _announce(connection)
 
@@ -152,6 +185,8 @@ class Registry:
     def delete_model(self, name: str) -> None:
         with self._database.writing() as (connection, tick):
             connection.execute(sa.delete(aliases).filter_by(model=name))
+            connection.execute(sa.delete(alias_moves).filter_by(model=name))
+            forget_records(connection, name)
             had_versions = connection.execute(sa.delete(versions).filter_by(model=name)).rowcount
             had_jobs = forget_model(connection, name, tick)
             if not (had_versions or had_jobs):
@@ -159,33 +194,31 @@ class Registry:
             _announce(connection)
 
 
-def add_version(
-    connection: sa.Connection,
-    name: str,
-    report: Report,
-    bundle: bytes,
-    promote: Promote,
-    asked: int,
-) -> Version:
+def add_version(connection: sa.Connection, candidate: Candidate, asked: int) -> Version:
     """Store a version and perhaps promote it. `asked` is the tick at which it was asked for."""
+    name, report, bundle, promote, _, verdict = candidate
     advance = sa.update(models).filter_by(name=name).values(last_version=models.c.last_version + 1)
     number = connection.scalar(advance.returning(models.c.last_version))
     if number is None:
         number = 1
         connection.execute(sa.insert(models).values(name=name, last_version=number))
-    warnings = list(report["warnings"])
+    warnings, held_back = list(report["warnings"]), []
     if promote == "auto":
-        reason = None if name == DEFAULT_MODEL else _why_hold_back(connection, name, report, asked)
-        promote = reason is None
-        if reason is not None:
-            message = (
-                f"Version {number} was stored but is not live: {reason}. To promote it, send "
-                f'{{"version": {number}}} to PUT /models/{name}/aliases/live.'
-            )
-            warnings.append({"code": "not_promoted", "message": message})
+        held_back = [] if name == DEFAULT_MODEL else _why_hold_back(connection, candidate, asked)
+        promote = not held_back
+    if held_back:
+        message = (
+            f"Version {number} was stored but is not live. "
+            + "".join(f"{one['message']} " for one in held_back)
+            + f'To promote it, send {{"version": {number}}} to PUT /models/{name}/aliases/live, or '
+            f'retrain with "allow": {json.dumps([one["code"] for one in held_back])}.'
+        )
+        warnings.append({"code": "not_promoted", "message": message})
     created_at = iso_time(time.time())
     stored = {"model": name, "version": number, "promoted": promote, "created_at": created_at}
-    document = cast(Version, {**stored, **report, "warnings": warnings})
+    document = cast(Version, {**stored, **report, "warnings": warnings, "held_back": held_back})
+    if verdict is not None:
+        document["comparison"] = verdict.comparison
     summary: VersionSummary = {
         "version": number,
         "created_at": created_at,
@@ -204,28 +237,43 @@ def add_version(
     return document
 
 
-def _why_hold_back(connection: sa.Connection, name: str, report: Report, asked: int) -> str | None:
-    moved = connection.scalar(sa.select(aliases.c.tick).where(_is_alias(name, LIVE)))
-    if moved is None:
-        return None
-    if moved > asked:
-        return "someone moved live after this job was submitted"
-    return harm(_read(connection, name, LIVE, versions.c.document), report)
+def _why_hold_back(connection: sa.Connection, candidate: Candidate, asked: int) -> list[Objection]:
+    name, verdict = candidate.name, candidate.verdict
+    live = connection.execute(sa.select(aliases).where(_is_alias(name, LIVE))).first()
+    if live is None:
+        return []
+    if verdict is not None and verdict.comparison["version"] != live.version:
+        verdict = None
+    found = objections(
+        _read(connection, name, LIVE, versions.c.document), candidate.report, verdict
+    )
+    if live.tick > asked:
+        found.append(objection("live_moved", "someone moved live after this job was submitted"))
+    return [one for one in found if one["code"] not in candidate.allow]
 
 
 def _is_alias(name: str, alias: str) -> sa.ColumnElement[bool]:
     return (aliases.c.model == name) & (aliases.c.name == alias)
 
 
-def _point(connection: sa.Connection, name: str, alias: str, number: int, tick: int) -> None:
+def _point(
+    connection: sa.Connection, name: str, alias: str, number: int | None, tick: int
+) -> int | None:
+    """With no `number`, delete the alias. Returns where it pointed before."""
     remove = sa.delete(aliases).where(_is_alias(name, alias)).returning(aliases.c.version)
-    before = connection.scalar(remove)
+    before: int | None = connection.scalar(remove)
+    if before != number:
+        move = {"model": name, "alias": alias, "version": number, "previous": before}
+        connection.execute(sa.insert(alias_moves).values(**move, at=time.time()))
+    if number is None:
+        return before
     # Going back to an older version records nothing, so that each rollback goes further back.
     if alias == LIVE and before is not None and before < number:
         connection.execute(
             sa.update(versions).filter_by(model=name, number=number).values(replaced=before)
         )
     connection.execute(sa.insert(aliases).values(model=name, name=alias, version=number, tick=tick))
+    return before
 
 
 def _announce(connection: sa.Connection) -> None:

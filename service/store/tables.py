@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
 
-REVISION = "0003"
+REVISION = "0004"
 """The latest migration."""
 VERSION_TABLE = "bpserve_version"
 """Not Alembic's default, which another application in the same database may use."""
@@ -78,4 +78,69 @@ uploads = sa.Table(
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("part", sa.Integer, primary_key=True),
     sa.Column("data", ERASABLE_BYTES, nullable=False),
+)
+
+alias_moves = sa.Table(
+    "alias_moves",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False, index=True),
+    sa.Column("alias", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),  # null when the alias was deleted
+    sa.Column("previous", sa.Integer),
+    sa.Column("at", sa.Double, nullable=False),
+)
+
+# Remembered records, as JSON Lines. A row for each would need a page of padding to be erasable.
+record_blocks = sa.Table(
+    "record_blocks",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("job", sa.Text),  # while it is staged
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("data", ERASABLE_BYTES, nullable=False),
+    sa.Index("ix_record_blocks_model", "model", "kind", "id", "size"),
+)
+
+# Where each record lies, and what became of it. No id and no cell is here.
+records = sa.Table(
+    "records",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("block", sa.Integer),  # null for an outcome that came before its prediction
+    sa.Column("line", sa.Integer),
+    sa.Column("version", sa.Integer),  # null for a training record
+    sa.Column("answer", sa.Integer),  # among the version's classes
+    sa.Column("confidence", sa.Double),
+    sa.Column("is_sure", sa.Boolean),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, index=True),
+    sa.Column("outcome", sa.Text),  # in JSON
+    sa.Column("outcome_at", sa.Double),
+    sa.Column("is_counted", sa.Boolean, nullable=False),  # whether a tally holds the outcome
+    sa.Index("ix_records_place", "model", "block", "line"),
+)
+
+# A job's records wait here until its version goes live, so that a bad export is not learnt later.
+staged_uploads = sa.Table(
+    "staged_uploads",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("replaces", sa.Boolean, nullable=False),  # the earlier training records
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("day", sa.Integer, primary_key=True),  # since 1970, in UTC
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("tally", ERASABLE_BYTES, nullable=False),
 )

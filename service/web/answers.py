@@ -7,7 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from bpserve.models.arrays import Floats, Ints
 from bpserve.models.evaluation.explanations import BASELINE
 from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
@@ -34,18 +36,31 @@ def _shares_type(names: tuple[str, ...]) -> type | None:
         return None
 
 
-def as_json(outcome: Outcome, kept: Kept, own: Kept | None = None) -> bytes:
+def as_json(
+    outcome: Outcome, kept: Kept, own: Kept | None = None, top_k: int | None = None
+) -> bytes:
     """With `own`, the records' cells by field, a rule names no category but the record's."""
     model = outcome.version.model
-    labels, names = outcome.labels(), model.class_names
+    labels, names, marks = outcome.labels(), model.class_names, outcome.marks()
     is_plain = (
         not (kept or outcome.findings.errors or outcome.explanation or outcome.activations)
+        and not (marks or top_k)
         and outcome.fired is None
     )
     shares = _shares_type(tuple(names)) if is_plain and len(labels) > 8 else None
     predictions: list[Any]
     if shares is not None:
         predictions = list(map(_Plain, labels, map(shares, *outcome.probabilities.T.tolist())))
+    elif top_k is not None:
+        predictions = [
+            {
+                "label": label,
+                "probabilities": dict(zip(map(names.__getitem__, places), row, strict=True)),
+            }
+            for label, places, row in zip(
+                labels, *(one.tolist() for one in _likeliest(outcome, top_k)), strict=True
+            )
+        ]
     else:
         predictions = [
             {"label": label, "probabilities": dict(zip(names, row, strict=True))}
@@ -57,6 +72,9 @@ def as_json(outcome: Outcome, kept: Kept, own: Kept | None = None) -> bytes:
         "predictions": predictions,
         "warnings": outcome.findings.warnings,
     }
+    for key, column in marks.items():
+        for prediction, mark in zip(predictions, column, strict=True):
+            prediction[key] = mark
     if (explanation := outcome.explanation) is not None:
         reply["baseline"] = BASELINE
         for row, prediction in enumerate(predictions):
@@ -83,6 +101,11 @@ def as_json(outcome: Outcome, kept: Kept, own: Kept | None = None) -> bytes:
     return msgspec.json.encode(reply)
 
 
+def _likeliest(outcome: Outcome, count: int) -> tuple[Ints, Floats]:
+    places = np.argsort(-outcome.probabilities, axis=1, kind="stable")[:, :count]
+    return places, np.take_along_axis(outcome.probabilities, places, axis=1)
+
+
 def _with_own_values(rule: RuleDocument, own: Kept, row: int) -> RuleDocument:
     conditions = list(rule["if"])
     for at, condition in enumerate(conditions):
@@ -96,12 +119,19 @@ def _with_own_values(rule: RuleDocument, own: Kept, row: int) -> RuleDocument:
     return {**rule, "if": conditions}
 
 
-def as_csv(outcome: Outcome, kept: Kept, with_errors: bool) -> bytes:
+def as_csv(outcome: Outcome, kept: Kept, with_errors: bool, top_k: int | None) -> bytes:
     model = outcome.version.model
     labels = list(map(_cell, model.classes))
     columns: dict[str, list[Any]] = {"label": [labels[index] for index in outcome.classes.tolist()]}
-    for name, probabilities in zip(model.class_names, outcome.probabilities.T, strict=True):
-        columns[f"probability_{name}"] = _numbers(probabilities)
+    columns |= {key: list(map(_cell, marks)) for key, marks in outcome.marks().items()}
+    if top_k is None:
+        for name, probabilities in zip(model.class_names, outcome.probabilities.T, strict=True):
+            columns[f"probability_{name}"] = _numbers(probabilities)
+    else:
+        places, chances = _likeliest(outcome, top_k)
+        for rank in range(places.shape[1]):
+            columns[f"class_{rank + 1}"] = [labels[at] for at in places[:, rank].tolist()]
+            columns[f"probability_{rank + 1}"] = _numbers(chances[:, rank])
     if (explanation := outcome.explanation) is not None:
         for name, shares in zip(explanation.fields, explanation.contributions.T, strict=True):
             columns[f"contribution_{name}"] = _numbers(shares)

@@ -59,6 +59,9 @@ def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
     call = read(context, request.environ, **path_arguments)
     with call.parsed:
         outcome = predict(call.version, call.parsed.table, call.options, service.limits)
+    outcome.identify(call.parsed, request.content_length or 0, service.limits)
     service.account_for(outcome)
+    if outcome.ids:
+        service.recorder.wait_until_caught_up()
     reply = call.write(outcome)
     return Response(reply.body, content_type=reply.content_type, headers=reply.headers)

@@ -29,6 +29,7 @@ class Operation:
     """The type of the JSON body; `bytes` for a raw one."""
     records: Any = None
     """The options that go with records, in a route that takes records or files."""
+    takes_files: bool = False
     query: Any = None
     other_media: tuple[str, ...] = ()
     error: Any = Problem
@@ -120,7 +121,8 @@ def _request_content(operation: Operation, schema_of: Callable[[Any], Schema]) -
     if operation.body is bytes:
         return {"application/octet-stream": {"schema": _BINARY}}
     if operation.body is not None:
-        return {"application/json": {"schema": schema_of(operation.body)}}
+        files = {media: {"schema": _BINARY} for media in MEDIA_TYPES if operation.takes_files}
+        return files | {"application/json": {"schema": schema_of(operation.body)}}
     if operation.records is None:
         return {}
     envelope = schema_of(operation.records)

@@ -92,3 +92,26 @@ def test_a_database_outage(postgres_url, start):
     assert server.train(XOR, model=model)["version"] == server.predict(model, XOR)["version"] == 3
     server.kill()
     cable.unplug()
+
+
+def test_remembering_through_an_outage_and_across_replicas(postgres_url, start):
+    url = sa.make_url(postgres_url)
+    cable = Cable(url.host, url.port)
+    cable.plug_in()
+    cut_off = url.set(port=cable.port).render_as_string(False)
+    first = start(database_url=cut_off, trainers=0, remember_buffer_bytes=20_000)
+    second = start(database_url=postgres_url)
+    path = f"/models/{(model := second.train(XOR, remember=True)['model'])}"
+    first.predict(model, [])
+    time.sleep(1)  # for the worker to confirm the model
+
+    cable.unplug()
+    early = first.predict(model, XOR)["predictions"][0]["id"]
+    eventually(lambda: first.predict(model, XOR) and "dropped_total{" in first.get("/metrics").text)
+    receipt = second.post(f"{path}/outcomes", {"outcomes": [{"id": early, "label": False}]})
+    assert receipt.json()["unknown_ids"] == [early]
+    cable.plug_in()
+    eventually(lambda: second.get(f"{path}/records/{early}").ok)
+    assert second.get(f"{path}/performance").json()["periods"][0]["outcomes"] == 1
+    first.kill()
+    cable.unplug()

@@ -9,9 +9,8 @@ import pytest
 from bpserve.client import Client, splitting
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import cells_of
-from bpserve.service.formats.reading import read_training
 from bpserve.service.formats.upload import Source
-from tests.support import codes, unique_name, workbook
+from tests.support import codes, read_training, unique_name, workbook
 
 NAMES = ["Progress", "Q1", "label"]
 QUESTIONS = ["Progress", "1. How pleased\nare you?", "Would you buy again?"]

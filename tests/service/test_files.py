@@ -19,9 +19,8 @@ from bpserve.models.table.columns import cells_of
 from bpserve.models.training.dataset import infer_fields
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
-from bpserve.service.formats.reading import read_training
 from bpserve.service.formats.upload import Source
-from tests.support import QUICK, as_csv, customers, fit, workbook
+from tests.support import QUICK, as_csv, customers, fit, read_training, workbook
 
 
 def read(data, kind="csv", limits=None, **options):
@@ -205,7 +204,7 @@ def test_every_format_gives_the_same_model():
     expected = fit(plain, **QUICK)
     for kind, data in files:
         request, parsed = read(data, kind, **QUICK)
-        model = train(parsed.table, request, Limits(), Runtime())
+        model = train(parsed.table, request, Limits(), Runtime()).model
         assert repr(model.classes) == "[False, True]"
         np.testing.assert_array_equal(model.network.weights[0], expected.network.weights[0], kind)
 

@@ -78,14 +78,6 @@ def shuffled_labels(records):
         (lambda records: records[:60], "under half"),
         (shuffled_labels, "clearly worse"),
         (lambda records: [{**one, "label": str(one["label"])} for one in records], "classes"),
-        (
-            lambda records: [{**one, "new": one["age"] % 5} for one in records],
-            "requires the field 'new'",
-        ),
-        (
-            lambda records: [{**one, "age": f"a{one['age'] // 10}"} for one in records],
-            "now categorical",
-        ),
     ],
 )
 def test_a_harmful_version_does_not_go_live(server, change, reason):
@@ -96,6 +88,18 @@ def test_a_harmful_version_does_not_go_live(server, change, reason):
     assert server.predict(model, [RECORD])["version"] == 1
     assert server.train(customers(seed=2), model=model)["promoted"]
     assert server.train(change(customers(seed=1)), model=model, promote=True)["promoted"]
+
+
+def test_a_changed_kind_or_a_newly_required_field_does_not_go_live(server):
+    model = server.train(customers())["model"]
+    (objection,) = server.train(customers(), model=model, fields={"age": "categorical"})[
+        "held_back"
+    ][:1]
+    assert "now categorical" in objection["message"]
+    other = server.train([{**one, "new": one["age"] % 5} for one in customers()])["model"]
+    packed = server.get(f"/models/{other}/versions/1/export").content
+    (objection,) = server.post(f"/models/{model}/import", data=packed).json()["held_back"]
+    assert "requires the field 'new'" in objection["message"]
 
 
 def test_the_default_model_is_always_promoted(server):

@@ -18,15 +18,15 @@ from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
 from bpserve.service.formats import reading
 from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body, read_training
+from bpserve.service.formats.reading import Body
 from bpserve.service.formats.upload import Source
 from bpserve.service.options import FileOptions
-from tests.support import QUICK, as_csv, customers, fit, labels, workbook
+from tests.support import QUICK, as_csv, customers, fit, labels, read_training, workbook
 
 
 def trained_on(text, **options):
     request, parsed = read_training(Source("csv", QUICK | options), text.encode(), Limits())
-    return bundle.loads(bundle.dumps(train(parsed.table, request, Limits(), Runtime())))
+    return bundle.loads(bundle.dumps(train(parsed.table, request, Limits(), Runtime()).model))
 
 
 def values_of(model, data, kind="csv", **options):

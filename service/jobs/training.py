@@ -1,0 +1,145 @@
+"""What a job does: from its upload and the live version to a new version, ready to store."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bpserve.models.errors import InputError, quote
+from bpserve.models.evaluation.comparison import Verdict, compare
+from bpserve.models.export import bundle
+from bpserve.models.fields.schema import Schema
+from bpserve.models.limits import Limits
+from bpserve.models.model import Model
+from bpserve.models.options import remembering
+from bpserve.models.table.cells import loose_name
+from bpserve.models.training.loop import Runtime
+from bpserve.models.training.pipeline import Trained, train
+from bpserve.models.training.precedent import Precedent
+from bpserve.service.formats.parsed import Expected
+from bpserve.service.formats.reading import Body
+from bpserve.service.jobs.inheritance import inherited, mention_inherited, without_departed_fields
+from bpserve.service.jobs.remembered import Material
+from bpserve.service.options import DEFAULT_MODEL, LIVE, TrainRequest, validate_training
+from bpserve.service.settings import Settings
+from bpserve.service.store.field_order import in_order_of
+from bpserve.service.store.memory.records import RecordStore
+from bpserve.service.store.memory.tallies import DAY_SECONDS
+from bpserve.service.store.registry import Candidate, Registry
+
+
+class Live(NamedTuple):
+    number: int
+    model: Model
+
+
+@dataclass(frozen=True)
+class Training:
+    job: str
+    settings: Settings
+    registry: Registry
+    records: RecordStore
+    runtime: Runtime
+    persist: Callable[[Callable[[], Any]], Any]
+    """Runs a step that needs the database, waiting out any outage."""
+
+    @property
+    def _limits(self) -> Limits:
+        return self.settings.training_limits
+
+    def candidate(self, name: str, body: Body) -> Candidate:
+        live = self._live(name)
+        taken = {} if live is None else inherited(live.model, body.options)
+        try:
+            request, trained = self._train(body, taken, live and live.model)
+        except InputError as error:
+            mention_inherited(error, taken, live.number if live else 0)
+            raise
+        model, verdict = trained.model, None
+        if (live := self._live(name, live)) is not None:  # it may have moved during training
+            model, verdict = in_order_of(live.model, model), self._verdict(live, trained)
+        return Candidate(
+            name, model.report, bundle.dumps(model), request.promote, request.allow, verdict
+        )
+
+    def _live(self, name: str, known: Live | None = None) -> Live | None:
+        """None also where it is damaged, since a retrain is the way to replace it."""
+        with contextlib.suppress(InputError):
+            if name != DEFAULT_MODEL:
+                number = self.persist(lambda: self.registry.number(name, LIVE))
+                if known is not None and known.number == number:
+                    return known
+                return Live(
+                    number, bundle.loads(self.persist(lambda: self.registry.bundle(name, number)))
+                )
+        return None
+
+    def _train(
+        self, body: Body, taken: dict[str, Any], live: Model | None
+    ) -> tuple[TrainRequest, Trained]:
+        request, precedent = validate_training(taken | body.options), None
+        if live is not None and loose_name(request.target) == loose_name(live.target):
+            precedent = Precedent.of(
+                live.report["fields"], body.options.get("fields", {}) is not None
+            )
+        elif live is not None and request.add:
+            raise InputError("invalid_option", f"add needs the target {quote(live.target)}.")
+        if (remember := remembering(request.remember)) is None and request.add:
+            raise InputError(
+                "invalid_option", 'add needs a model that was trained with "remember".'
+            )
+        parsed = body.table(request, Expected.for_training(request, precedent))
+        with parsed:
+            if remember is None:
+                request = without_departed_fields(request, taken, parsed.table, self._limits)
+                return request, train(
+                    parsed.table, request, self._limits, self.runtime, parsed.notes, precedent
+                )
+            material = Material.of(parsed.table, remember.id_field, self._limits)
+            if request.add:
+                schema = Schema([]) if live is None else live.schema
+                self.persist(
+                    lambda: material.add_remembered(
+                        self.records, request.model, request.target, schema, self._limits
+                    )
+                )
+            request = without_departed_fields(request, taken, material.table, self._limits)
+            with material.renumbering():
+                notes, old = parsed.notes + material.notes, len(material.old_ids)
+                trained = train(
+                    material.table, request, self._limits, self.runtime, notes, precedent, old
+                )
+        self._stage(request, material, trained, remember.days * DAY_SECONDS)
+        return request, trained
+
+    def _stage(
+        self, request: TrainRequest, material: Material, trained: Trained, seconds: float
+    ) -> None:
+        self.runtime.report({"stage": "remembering"})
+        stage, is_whole = self.records.staging.stage, not request.add
+        size = self.persist(
+            lambda: stage(self.job, request.model, material.new_entries(trained), is_whole, seconds)
+        )
+        size *= material.table.rows / max(len(material.new_ids), 1)  # with those that stay
+        if size > (most := self.settings.max_remembered_bytes):
+            raise InputError(
+                "limit_exceeded",
+                f"These records would take about {size:,.0f} bytes to remember, where the limit is "
+                f"{most:,} (BPSERVE_MAX_REMEMBERED_BYTES).",
+            )
+
+    def _verdict(self, live: Live, trained: Trained) -> Verdict | None:
+        if loose_name(live.model.target) != loose_name(trained.model.target):
+            return None
+        self.runtime.report({"stage": "comparing with live"})
+        try:
+            return compare(
+                live.model,
+                live.number,
+                trained.model,
+                trained.trial,
+                self._limits,
+                self.runtime.sentence_encoder,
+            )
+        except InputError:  # live cannot read here, as without its sentence encoder
+            return None

@@ -1,0 +1,1 @@
+"""What a model with `remember` keeps: training records, predictions, outcomes and their totals."""
