@@ -16,7 +16,7 @@ from bpserve.models.evaluation.differences import (
     swapped_labels,
     worse_figures,
 )
-from bpserve.models.evaluation.metrics import figure, measure
+from bpserve.models.evaluation.metrics import Metrics, figure, measure
 from bpserve.models.fields.sentences import SentenceEncoder
 from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
@@ -26,6 +26,7 @@ from bpserve.models.table.columns import Table
 from bpserve.models.table.labels import read_labels
 
 _MOST_ROWS = 20_000  # besides the held-out ones, for checking labels
+_FEWEST_TO_JUDGE = 50
 _EMPTIED = 0.5  # a field whose missing rate has risen by this much is as good as gone
 
 
@@ -52,6 +53,8 @@ class Trial:
     probabilities: Floats
     answers: Ints
     groups: Ints
+    first_sent_row: int
+    """The table's rows before it were remembered, and not sent with this request."""
 
 
 @dataclass
@@ -103,6 +106,10 @@ def compare(
         pair = theirs.take(subset), ours.take(subset)
         return paired_drop(*pair, labels[subset], trial.groups[subset], reweighted)
 
+    def figures_on(subset: Ints) -> Metrics:
+        probabilities, classes = trial.probabilities[subset], candidate.classes
+        return measure(probabilities, labels[subset], classes, candidate.cutoff, "held_out")
+
     if leaks:
         verdict.worse = worse_on(counted)
         return verdict
@@ -113,14 +120,14 @@ def compare(
         verdict.worse, old = worse_on(np.flatnonzero(is_new[:held])), np.flatnonzero(~is_new[:held])
         if verdict.worse is None and (lead := worse_on(old)):
             # Live may have learnt these rows, so its lead counts only if its own figure agrees.
-            probabilities, classes = trial.probabilities[old], candidate.classes
-            ours_there = measure(probabilities, labels[old], classes, candidate.cutoff, "held_out")
-            verdict.worse = worse_figures(promise, ours_there, reweighted) and lead
-    for subset in (is_new, np.ones(len(rows), bool)):
-        verdict.disagreement = verdict.disagreement or swapped_labels(
-            live.report, _places(live, candidate), theirs.take(subset), labels[subset]
-        )
-    verdict.disagreement = verdict.disagreement or lost_signal(promise, figures)
+            verdict.worse = worse_figures(promise, figures_on(old), reweighted) and lead
+    # A month of bad labels would hide among the others, so each source is also checked alone.
+    is_sent, places = trial.rows[rows] >= trial.first_sent_row, _places(live, candidate)
+    for subset in (np.ones(len(rows), bool), is_new, is_sent, is_new & ~is_sent):
+        fault = swapped_labels(live.report, places, theirs.take(subset), labels[subset])
+        if not fault and np.count_nonzero(subset[:held]) >= _FEWEST_TO_JUDGE:
+            fault = lost_signal(promise, figures_on(np.flatnonzero(subset[:held])))
+        verdict.disagreement = verdict.disagreement or fault
     return verdict
 
 

@@ -170,7 +170,9 @@ def train(
     report["training"]["seconds"] = round(time.perf_counter() - started, 3)
     held = slice(len(rows) * trained.is_held_out)
     judged = rows[held], probabilities[held], answers[held], splitter.groups[rows[held]]
-    return Trained(model, Trial(table, data.source_rows, data.labels, *judged), *labelled)
+    return Trained(
+        model, Trial(table, data.source_rows, data.labels, *judged, first_new_row), *labelled
+    )
 
 
 def _final_members(

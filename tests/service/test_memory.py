@@ -182,3 +182,13 @@ def test_sigterm_loses_none_and_predictions_expire_or_make_room(start):
     eventually(lambda: 0 < len(json.dumps(kept(model))) < 100_000)
     refused = server.post("/train", {"records": customers(2000), "remember": True})
     assert "MAX_REMEMBERED_BYTES" in problem(refused, 422, "limit_exceeded")["detail"]
+
+
+def test_a_swapped_export_cannot_hide_among_good_outcomes(server):
+    model = server.train(with_ids(customers()), remember={"id_field": "ref"})["model"]
+    scored = with_ids(customers(600, seed=1), 400)
+    server.predict(model, unlabelled(scored))
+    server.post(f"/models/{model}/outcomes", {"outcomes": scored})
+    swapped = [{**one, "label": not one["label"]} for one in customers(200, seed=2)]
+    held_back = server.train(swapped, model=model, add=True)["held_back"]
+    assert "labels_disagree" in [one["code"] for one in held_back]
