@@ -111,12 +111,14 @@ def remembering(*database_url: str) -> None:
                 for model in ("plain", "kept"):
                     data = body({"model": model, "records": records[:size]})
                     rates.append(f"{processes.wrk(f'{url}/predict', [data]).rate:,.0f}")
+            assert "dropped_total{" not in client.metrics()
             while client.performance("kept")["periods"][0]["predictions"] < 1_000_000:
-                answers = client.predict(records, model="kept")["predictions"]
-                pairs = zip(answers[::4], records[::4], strict=True)
-                client.outcomes(
-                    [{"id": one["id"], "label": own["label"]} for one, own in pairs], "kept"
-                )
+                for _ in range(5):
+                    answers = client.predict(records, model="kept")["predictions"]
+                    pairs = zip(answers[::10], records[::10], strict=True)
+                    client.outcomes(
+                        [{"id": one["id"], "label": own["label"]} for one, own in pairs], "kept"
+                    )
             seconds = []
             for route in ("performance", "records?order=unsure"):
                 started = time.perf_counter()

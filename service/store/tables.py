@@ -108,8 +108,8 @@ record_blocks = sa.Table(
 records = sa.Table(
     "records",
     metadata,
-    sa.Column("model", sa.Text, primary_key=True),
     sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("model", sa.Text, primary_key=True),
     sa.Column("block", sa.Integer),  # null for an outcome that came before its prediction
     sa.Column("line", sa.Integer),
     sa.Column("version", sa.Integer),  # null for a training record

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -18,12 +19,13 @@ from bpserve.service.store.tables import records
 AT_ONCE = 4_000
 """Records in a transaction, which holds off every other writer."""
 
+_ROWS_A_STATEMENT = 200
 _OWN_ID = re.compile(r"p-[0-9a-f]{32}")
 
 
 class Row(NamedTuple):
-    model: str
     key: bytes
+    model: str
     block: int | None
     line: int | None
     version: int | None
@@ -58,8 +60,15 @@ def select(connection: sa.Connection, query: sa.Select) -> list[Row]:  # type: i
     return list(map(Row._make, connection.execute(query)))
 
 
+def _among(connection: sa.Connection, model: str, keys: list[bytes]) -> sa.ColumnElement[bool]:
+    is_models = records.c.model + "" == model  # or a planner may walk all of the model's records
+    if connection.dialect.name == "sqlite":
+        return records.c.key.in_(keys) & is_models
+    return (records.c.key == sa.any_(sa.literal(keys, sa.ARRAY(sa.LargeBinary)))) & is_models
+
+
 def find(connection: sa.Connection, model: str, keys: Iterable[bytes]) -> dict[bytes, Row]:
-    query = sa.select(records).where(records.c.model == model, records.c.key.in_(list(keys)))
+    query = sa.select(records).where(_among(connection, model, list(keys)))
     return {row.key: row for row in select(connection, query)}
 
 
@@ -69,8 +78,12 @@ def insert(connection: sa.Connection, rows: Sequence[Row]) -> None:
         return
     table = f"records ({', '.join(Row._fields)})"
     if connection.dialect.name == "sqlite":
-        marks = ", ".join("?" * len(Row._fields))
-        connection.exec_driver_sql(f"INSERT INTO {table} VALUES ({marks})", list(rows))
+        marks = f"({', '.join('?' * len(Row._fields))})"
+        # Many rows to a statement: executemany would queue for the GIL again after each.
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
+            statement = f"INSERT INTO {table} VALUES {', '.join([marks] * len(some))}"
+            connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
         return
     import psycopg
 
@@ -84,9 +97,7 @@ def insert(connection: sa.Connection, rows: Sequence[Row]) -> None:
 
 def delete(connection: sa.Connection, model: str, rows: Iterable[Row]) -> None:
     if keys := [row.key for row in rows]:
-        connection.execute(
-            sa.delete(records).where(records.c.model == model, records.c.key.in_(keys))
-        )
+        connection.execute(sa.delete(records).where(_among(connection, model, keys)))
 
 
 def erase(connection: sa.Connection, model: str, rows: Sequence[Row]) -> None:

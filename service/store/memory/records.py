@@ -60,8 +60,8 @@ class RecordStore:
             )
             rows = {
                 key: Row(
-                    model,
                     key,
+                    model,
                     *place,
                     batch.version,
                     batch.answers[at],
@@ -98,7 +98,7 @@ class RecordStore:
                 earlier, rows = index.find(connection, model, labels), []
                 for key, label in labels.items():
                     row = earlier.get(key) or Row(
-                        model, key, None, None, None, None, None, None, now, None
+                        key, model, None, None, None, None, None, None, now, None
                     )
                     rows.append(
                         row._replace(

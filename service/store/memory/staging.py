@@ -150,7 +150,7 @@ def _adopt_some(connection: sa.Connection, upload: sa.Row) -> None:  # type: ign
                 head = msgspec.json.decode(text, type=_Head)
                 key, label = index.key_of(head.id), bytes(head.label).decode()
                 rows[key] = Row(
-                    upload.model, key, block, line, None, None, None, None, at, None, label, at
+                    key, upload.model, block, line, None, None, None, None, at, None, label, at
                 )
     replaced = list(index.find(connection, upload.model, rows).values())
     for old in replaced:

@@ -28,8 +28,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "records",
-        sa.Column("model", sa.Text, primary_key=True),
         sa.Column("key", sa.LargeBinary, primary_key=True),
+        sa.Column("model", sa.Text, primary_key=True),
         *(sa.Column(name, sa.Integer) for name in ("block", "line", "version", "answer")),
         sa.Column("confidence", sa.Double),
         sa.Column("is_sure", sa.Boolean),
