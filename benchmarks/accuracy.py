@@ -1,6 +1,6 @@
 """Accuracy and time of each recipe through HTTP, beside the peers, all on one core.
 
-python -m benchmarks.accuracy [--cached PEER ...] [--generated]
+python -m benchmarks.accuracy sealed | development | files | generated [--cached] [--core N]
 """
 
 import argparse
@@ -15,6 +15,12 @@ from benchmarks import peers, processes, report, tables
 
 RECIPES = ["fast", "auto", "best"]
 SEEDS = range(3)
+GROUPS = {
+    "sealed": tables.SEALED,
+    "development": tables.DEVELOPMENT,
+    "files": tables.FROM_FILES,
+    "generated": list(tables.GENERATED),
+}
 
 
 def run_recipe(url: str, recipe: str, table: str, seed: int) -> peers.Score:
@@ -28,70 +34,41 @@ def run_recipe(url: str, recipe: str, table: str, seed: int) -> peers.Score:
     return peers.score(probabilities, trained.json()["classes"], split.truth, seconds)
 
 
-def ratios(means: pd.DataFrame, names: list[str]) -> dict[str, list[float]]:
-    """Error and log loss against the MLP's. Offsets keep near-perfect tables from dominating."""
-    return {
-        contestant: [
-            report.geometric_mean(
-                (means.loc[contestant].loc[names, key] + offset)
-                / (means.loc["MLP"].loc[names, key] + offset)
-            )
-            for key, offset in (("error", 0.01), ("log_loss", 0.02))
-        ]
-        for contestant in means.index.unique(0)
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cached", nargs="*", default=["RealMLP"], help="peers not to run again")
-    parser.add_argument("--generated", action="store_true", help="the generated tables instead")
+    parser.add_argument("group", choices=GROUPS)
+    parser.add_argument("--cached", action="store_true", help="do not run the peers again")
     parser.add_argument("--core", default=processes.SERVER_CORE)
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {int(arguments.core)})
-    groups = {"all": tables.TUNING + tables.CONFIRMATION, "confirmation": tables.CONFIRMATION}
-    rivals = list(peers.PEERS)
-    if arguments.generated:
-        groups, rivals = {"all": list(tables.GENERATED)}, rivals[:3]
-    scores = {}
-    with processes.bpserve(arguments.core) as (url, _):
-        for table in groups["all"]:
+    names, scores = GROUPS[arguments.group], {}
+    with processes.bpserve(arguments.core, BPSERVE_SPARE_TRAINER="false") as (url, _):
+        for table in names:
             for seed in SEEDS:
-                for peer in rivals:
-                    refresh = peer not in arguments.cached
-                    scores[peer, table, seed] = vars(peers.cached(peer, table, seed, refresh))
+                for peer in peers.PEERS:
+                    scores[peer, table, seed] = peers.cached(
+                        peer, table, seed, not arguments.cached
+                    )
                 for recipe in RECIPES:
-                    scores[recipe, table, seed] = vars(run_recipe(url, recipe, table, seed))
-    means = pd.DataFrame(scores).T.groupby(level=[0, 1], sort=False).mean()
-    contestants = rivals + RECIPES
-    by_group = [ratios(means, names) for names in groups.values()]
+                    scores[recipe, table, seed] = run_recipe(url, recipe, table, seed)
+    frame = pd.DataFrame({key: vars(score) for key, score in scores.items()}).T
+    means = frame.groupby(level=[0, 1]).mean()
+    contestants = [*peers.PEERS, *RECIPES]
+    losses, seconds = (means[key].unstack(0).loc[names, contestants] for key in ("loss", "seconds"))
+    ratios = losses.div(losses["CatBoost"], axis=0)
     report.table(
+        ["Loss, as a ratio to CatBoost's", "CatBoost's own", *contestants[1:]],
         [
-            "",
-            *(f"{what}, {group}" for group in groups for what in ("Error", "Log loss")),
-            "Seconds",
-        ],
-        [
+            *(
+                [name, f"{losses.CatBoost[name]:.3f}", *(f"{one:.2f}" for one in row[1:])]
+                for name, row in ratios.iterrows()
+            ),
             [
-                name,
-                *(f"{x:.3f}" for group in by_group for x in group[name]),
-                f"{means.loc[name].seconds.sum():.1f}",
-            ]
-            for name in contestants
-        ],
-    )
-    report.table(
-        ["Error % (log loss)", *contestants, "`auto` calibration error"],
-        [
-            [
-                table,
-                *(
-                    f"{100 * means.error[name, table]:.1f} ({means.log_loss[name, table]:.3f})"
-                    for name in contestants
-                ),
-                f"{means.calibration_error['auto', table]:.3f}",
-            ]
-            for table in groups["all"]
+                "Geometric mean",
+                "",
+                *(f"{report.geometric_mean(ratios[one]):.3f}" for one in contestants[1:]),
+            ],
+            ["Seconds in all", *(f"{total:.1f}" for total in seconds.sum())],
         ],
     )
 

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -22,24 +23,19 @@ CACHE = Path(__file__).parent / "cache"
 
 @dataclass
 class Score:
+    loss: float
+    """As TabArena has it: 1 - ROC AUC for two classes, and otherwise log loss."""
     error: float
-    log_loss: float
-    calibration_error: float
     seconds: float
 
 
 def score(probabilities, classes, truth, seconds) -> Score:
     actual = np.array([list(classes).index(label) for label in truth])
-    right = probabilities.argmax(axis=1) == actual
-    confidence = probabilities.max(axis=1)
-    gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), right - confidence)
-    likelihood = probabilities[np.arange(len(actual)), actual].clip(1e-15)
-    return Score(
-        float(1 - right.mean()),
-        float(-np.log(likelihood).mean()),
-        float(np.abs(gaps).sum() / len(actual)),
-        seconds,
-    )
+    if len(classes) == 2:
+        loss = 1 - roc_auc_score(actual, probabilities[:, 1])
+    else:
+        loss = -np.log(probabilities[np.arange(len(actual)), actual].clip(1e-15)).mean()
+    return Score(float(loss), float(np.mean(probabilities.argmax(axis=1) != actual)), seconds)
 
 
 def _mlp(numeric, text, seed):
@@ -68,13 +64,17 @@ def _catboost(numeric, text, seed):
     )
 
 
-def _realmlp(numeric, text, seed):
-    from pytabkit import RealMLP_TD_Classifier
+def _lightgbm(numeric, text, seed):
+    from lightgbm import LGBMClassifier
 
-    return RealMLP_TD_Classifier(random_state=seed, n_threads=1, device="cpu")
+    encode, _ = _boosting(numeric, text, seed)
+    trees = LGBMClassifier(
+        random_state=seed, n_jobs=1, verbose=-1, categorical_column=list(range(len(text)))
+    )
+    return make_pipeline(encode, trees)
 
 
-PEERS = {"MLP": _mlp, "HistGB": _boosting, "CatBoost": _catboost, "RealMLP": _realmlp}
+PEERS = {"CatBoost": _catboost, "LightGBM": _lightgbm, "HistGB": _boosting, "MLP": _mlp}
 
 
 def run(peer: str, split: tables.Split, seed: int) -> Score:
@@ -85,10 +85,10 @@ def run(peer: str, split: tables.Split, seed: int) -> Score:
     labels = train.pop(body["target"])
     test = pd.DataFrame(json.loads(split.test)["records"])[train.columns]
     numeric = list(train.select_dtypes("number").columns)
+    if split.is_all_codes:  # bpserve has to find that out itself
+        numeric, train, test = [], train.astype(str), test.astype(str)
     text = [name for name in train.columns if name not in numeric]
     gaps = dict.fromkeys(text, "missing")
-    if peer == "RealMLP":  # it refuses missing numbers
-        gaps |= train[numeric].median().to_dict()
     train, test = (part.fillna(gaps).astype(dict.fromkeys(text, object)) for part in (train, test))
     with warnings.catch_warnings(action="ignore"):
         model = PEERS[peer](numeric, text, seed).fit(train, labels.to_numpy())

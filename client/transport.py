@@ -1,28 +1,38 @@
 """HTTP with kept connections, timeouts and safe retries."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ReadTimeoutError
+from urllib3.util import Retry
 
 from bpserve.client.errors import StatusError, TransportError
 from bpserve.client.payloads import Payload
 
 _PASSING = frozenset({429, 502, 503, 504})
 _CONNECT_SECONDS = 5
+_LONGEST_PAUSE_SECONDS = 30
 
 
 class Transport:
     def __init__(self, url: str, key: str | None, timeout: float, retries: int) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        self._timeout, self._retries = timeout, retries
-        self._session = requests.Session()
-        if key:
-            self._session.auth = _Bearer(key)
+        self._timeout = timeout
+        retry = Retry(
+            total=retries,
+            allowed_methods=None,
+            status_forcelist=_PASSING,
+            backoff_factor=0.25,
+            retry_after_max=_LONGEST_PAUSE_SECONDS,
+            raise_on_status=False,
+        )
+        self._once, self._retrying = _session(key, 0), _session(key, retry)
 
     def close(self) -> None:
-        self._session.close()
+        self._once.close()
+        self._retrying.close()
 
     def request(
         self,
@@ -33,39 +43,33 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         repeatable: bool = True,
     ) -> requests.Response:
-        """A request that is not `repeatable` is sent again only if the server turned it away."""
         params = {**(params or {}), **(payload.params if payload else {})}
         headers = {**(headers or {}), **({"Content-Type": payload.media_type} if payload else {})}
-        attempt = 0
-        while True:
-            is_last, pause = attempt >= self._retries, 0.25 * 2**attempt
-            try:
-                response = self._session.request(
-                    method,
-                    self.url + path,
-                    params=params,
-                    data=None if payload is None else payload.rewound(),
-                    headers=headers,
-                    timeout=(_CONNECT_SECONDS, self._timeout),
-                )
-            except requests.RequestException as error:
-                if is_last or not repeatable:
-                    what = (
-                        "gave no answer in time"
-                        if isinstance(error, requests.Timeout)
-                        else "cannot be reached"
-                    )
-                    raise TransportError(f"The server at {self.url} {what}.") from error
-            else:
-                if response.ok:
-                    return response
-                status = response.status_code
-                if is_last or status not in _PASSING or not (repeatable or status == 429):
-                    raise StatusError(_problem(response))
-                asked = response.headers.get("Retry-After", "")
-                pause = min(int(asked), 30) if asked.isdigit() else pause
-            time.sleep(pause)
-            attempt += 1
+        try:
+            response = (self._retrying if repeatable else self._once).request(
+                method,
+                self.url + path,
+                params=params,
+                data=None if payload is None else payload.rewound(),
+                headers=headers,
+                timeout=(_CONNECT_SECONDS, self._timeout),
+            )
+        except requests.RequestException as error:
+            last = getattr(error.args[0], "reason", None) if error.args else None
+            is_late = isinstance(error, requests.Timeout) or isinstance(last, ReadTimeoutError)
+            what = "gave no answer in time" if is_late else "cannot be reached"
+            raise TransportError(f"The server at {self.url} {what}.") from error
+        if not response.ok:
+            raise StatusError(_problem(response))
+        return response
+
+
+def _session(key: str | None, retry: Retry | int) -> requests.Session:
+    session = requests.Session()
+    session.auth = _Bearer(key) if key else None
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    return session
 
 
 class _Bearer(requests.auth.AuthBase):

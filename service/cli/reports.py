@@ -58,7 +58,7 @@ def progress_bar() -> Iterator[Callable[[Document], None]]:
             bar.update(
                 task,
                 description=stage,
-                completed=min(progress.get("done", 0), 0.999),
+                completed=progress.get("overall", 0),
                 detail=detail,
             )
 

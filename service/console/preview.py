@@ -1,27 +1,60 @@
-"""What training would make of a file's columns."""
+"""What training would make of a file. It reads the whole, since the start may mislead."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Findings, InputError, Notice
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
+from bpserve.models.table.cells import loose_name
+from bpserve.models.table.columns import find_column
+from bpserve.models.table.labels import find_classes
 from bpserve.models.training.dataset import infer_fields
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
 from bpserve.service.formats.upload import Upload
-from bpserve.service.options import TrainRequest, validate
-from bpserve.service.settings import MIB
-
-_MOST_BYTES = 8 * MIB
+from bpserve.service.options import validate_training
+from bpserve.service.problems import Problem, problem_of
 
 
-def preview_fields(upload: Upload, limits: Limits) -> list[FieldReport]:
-    if upload.size > _MOST_BYTES:
-        raise InputError("body_too_large", "This file is too large to preview. Type its target.")
-    limits = replace(limits, unpacked_bytes=4 * _MOST_BYTES, cells=5_000_000)
+@dataclass
+class Preview:
+    fields: list[FieldReport] = field(default_factory=list)
+    given: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+    sheet: str | None = None
+    target: str | None = None
+    problem: Problem | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+def preview_of(upload: Upload, limits: Limits) -> Preview:
+    preview = Preview()
+    try:
+        _fill(preview, upload, limits)
+    except InputError as error:
+        preview.problem = problem_of(error)
+    return preview
+
+
+def _fill(preview: Preview, upload: Upload, limits: Limits) -> None:
     body = Body(upload.source, upload.read(), limits)
-    options = validate(TrainRequest, body.options)
-    parsed = body.table(options, Expected.for_training(options))
-    fields = infer_fields(parsed.table.flattened(limits), options, limits, Findings(), {})
-    return Schema(fields).describe()
+    options = validate_training(
+        {key: one for key, one in body.options.items() if key not in ("model", "token")}
+    )
+    parsed, findings = body.table(options, Expected.for_training(options)), Findings()
+    table = parsed.table.flattened(limits, set(map(loose_name, options.fields)))
+    limits.check("fields", len(table.columns), "fields")
+    preview.rows, preview.sheet, preview.given = table.rows, parsed.sheet, options.fields
+    preview.target = target = find_column(options.target, table.columns)
+    # Listed first, so that a kind can be chosen even where inference fails.
+    preview.fields = [{"name": name, "kind": "", "required": True} for name in table.columns]
+    others = {name: column for name, column in table.columns.items() if name != target}
+    fields = infer_fields(replace(table, columns=others), options, limits, findings, {})
+    described = {one["name"]: one for one in Schema(fields).describe()}
+    preview.fields = [described.get(one["name"], one) for one in preview.fields]
+    preview.warnings = parsed.notes + findings.warnings
+    with parsed:
+        findings.raise_errors()
+    if target is not None:
+        find_classes(table.columns[target], options, limits, findings)

@@ -98,6 +98,7 @@ class Parsed:
     notes: list[Notice] = field(default_factory=list)
     lines: Sequence[int] | None = None
     as_written: dict[str, Column] | None = None
+    sheet: str | None = None
 
     def passable_columns(self, limits: Limits) -> dict[str, Column]:
         return self.table.flattened(limits).columns if self.as_written is None else self.as_written

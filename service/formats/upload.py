@@ -21,6 +21,7 @@ class Upload:
     file: IO[bytes]
     """Already decompressed."""
     size: int
+    filename: str = ""
 
     def read(self) -> bytes:
         self.file.seek(0)

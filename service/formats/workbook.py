@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -63,7 +64,7 @@ def read_workbook(data: Bytes, options: FileOptions, expected: Expected, limits:
         raise
     except Exception as error:  # a damaged workbook fails in many ways inside zipfile and openpyxl
         raise unreadable(f"The file cannot be read as an xlsx workbook: {error}") from None
-    return to_table(grid, header, options.decimal, False, expected)
+    return replace(to_table(grid, header, options.decimal, False, expected), sheet=sheet.title)
 
 
 def _header(sample: list[Row], markup: Markup, options: FileOptions, expected: Expected) -> Header:
@@ -99,17 +100,18 @@ def _choose_sheet(sheets: list[Any], name: str | None, expected: Expected, limit
         if name not in titles:
             raise unreadable(f"There is no sheet {quote(name)}, only {quote_some(titles)}.")
         return sheets[titles.index(name)]
+    samples = {
+        sheet: [row for _, row in islice(_rows(sheet, limits), SAMPLE_ROWS)] for sheet in sheets
+    }
     fitting = [
-        sheet
-        for sheet in sheets
-        if any(expected_in(row, expected) for _, row in islice(_rows(sheet, limits), SAMPLE_ROWS))
+        sheet for sheet, rows in samples.items() if any(expected_in(row, expected) for row in rows)
     ]
     if len(fitting) > 1:
         raise unreadable(
             f"The sheets {quote_some([sheet.title for sheet in fitting])} could each hold the "
             "records. Name one with the option sheet."
         )
-    return (fitting or sheets)[0]
+    return max(fitting or sheets, key=lambda sheet: sum(map(len, samples[sheet])))  # not a cover
 
 
 def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:

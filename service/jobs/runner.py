@@ -24,6 +24,8 @@ from bpserve.service.store.memory.records import RecordStore
 from bpserve.service.store.registry import Registry
 
 _BEAT_SECONDS = 0.25
+# How many stages will follow is not known, so each takes a share of what is left of the whole.
+_TRAINING_SHARE, _STAGE_SHARE = 0.7, 0.15
 
 Result = TypeVar("Result")
 
@@ -40,6 +42,7 @@ class Runner:
         self._progress: JobProgress = {"stage": "reading"}
         self._curve: list[tuple[float, float]] = []
         self._stage_started = time.monotonic()
+        self._stage_span = 0.0, 0.0
         self._over = threading.Event()
         self._ended = threading.Event()
 
@@ -111,9 +114,13 @@ class Runner:
         if self._over.is_set():
             raise _AttemptOverError
         now = time.monotonic()
+        overall = self._progress.get("overall", 0.0)
         if progress.get("stage") != self._progress.get("stage"):
-            self._stage_started = now
+            share = _TRAINING_SHARE if progress.get("stage") == "training" else _STAGE_SHARE
+            self._stage_started, self._stage_span = now, (overall, (1 - overall) * share)
         latest = cast(JobProgress, dict(progress))
+        start, length = self._stage_span
+        latest["overall"] = round(max(overall, start + length * progress.get("done", 0)), 4)
         if done := progress.get("done"):
             latest["seconds_left"] = round((now - self._stage_started) * (1 - done) / done, 1)
         if "loss" in progress and progress["stage"].startswith("training"):

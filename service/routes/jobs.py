@@ -32,6 +32,10 @@ blueprint = Blueprint("jobs", __name__)
     {201: Version, 202: Job},
     records=TrainRequest,
     query=WaitQuery,
+    example={
+        "model": "example",
+        "records": [{"a": a, "b": b, "label": a != b} for a in (0, 1) for b in (0, 1)],
+    },
     headers={"Idempotency-Key": "Repeating a key gives the same job, not a second one."},
 )
 def train() -> Response:

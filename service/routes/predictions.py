@@ -22,7 +22,12 @@ blueprint = Blueprint("predictions", __name__)
 
 
 @blueprint.post("/predict")
-@documented({200: Predictions}, records=PredictRequest, other_media=("text/csv",))
+@documented(
+    {200: Predictions},
+    records=PredictRequest,
+    other_media=("text/csv",),
+    example={"model": "example", "records": [{"a": 0, "b": 1}]},
+)
 def predict_records() -> Response:
     """Classify records.
 

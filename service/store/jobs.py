@@ -27,6 +27,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 class JobProgress(Progress, total=False):
     seconds_left: float
+    overall: float
     curve: list[tuple[float, float]]
 
 
@@ -77,7 +78,7 @@ class JobStore:
         """Queue a job and return its id, or the id of the job that already has this key."""
         digest = None
         if key is not None:
-            key, digest = hashlib.sha256(key.encode()).hexdigest(), upload.digest()
+            key, digest = _hashed(key), upload.digest()
         job_id = uuid.uuid4().hex
         with self._database.engine.connect() as connection:
             if earlier := _admit(connection, key, digest, most_queued):
@@ -95,6 +96,13 @@ class JobStore:
             connection.execute(sa.insert(jobs), {**job, **request, **start, "source": source})
             connection.commit()
         return job_id
+
+    def with_key(self, key: str) -> str | None:
+        with self._database.engine.connect() as connection:
+            found: str | None = connection.scalar(
+                sa.select(jobs.c.id).filter_by(idempotency_key=_hashed(key))
+            )
+        return found
 
     def get(self, job_id: str) -> Job:
         with self._database.engine.connect() as connection:
@@ -215,6 +223,10 @@ class JobStore:
 
 def job_not_found(job_id: str) -> InputError:
     return InputError("job_not_found", f"There is no job {quote(job_id)}. Finished jobs expire.")
+
+
+def _hashed(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
 
 
 def _admit(connection: sa.Connection, key: str | None, digest: str | None, most: int) -> str | None:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
 
-REVISION = "0004"
+REVISION = "0005"
 """The latest migration."""
 VERSION_TABLE = "bpserve_version"
 """Not Alembic's default, which another application in the same database may use."""
@@ -143,4 +143,11 @@ tallies = sa.Table(
     sa.Column("day", sa.Integer, primary_key=True),  # since 1970, in UTC
     sa.Column("version", sa.Integer, primary_key=True),
     sa.Column("tally", ERASABLE_BYTES, nullable=False),
+)
+
+ended_sessions = sa.Table(
+    "ended_sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("expires_at", sa.Double, nullable=False),
 )

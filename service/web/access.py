@@ -46,7 +46,7 @@ def denial(environ: WSGIEnvironment, settings: Settings) -> InputError | None:
         return None
     if may_predict:
         return InputError("forbidden", "This key may only predict.")
-    if is_console(path) and _has_session(environ, settings):
+    if is_console(path) and session_of(environ, settings):
         return None
     return InputError("unauthorized", "Send a valid key as: Authorization: Bearer KEY")
 
@@ -71,15 +71,15 @@ def session_signer(key: SecretStr) -> TimestampSigner:
     return TimestampSigner(key.get_secret_value(), salt="console", digest_method=sha256)
 
 
-def _has_session(environ: WSGIEnvironment, settings: Settings) -> bool:
+def session_of(environ: WSGIEnvironment, settings: Settings) -> str | None:
+    """The id in a cookie that this server signed. The console checks that it has not ended."""
     if settings.api_key is None:
-        return False
+        return None
     token = parse_cookie(environ).get(SESSION_COOKIE, "")
     try:
-        session_signer(settings.api_key).unsign(token, max_age=SESSION_SECONDS)
+        return session_signer(settings.api_key).unsign(token, max_age=SESSION_SECONDS).decode()
     except BadSignature:
-        return False
-    return True
+        return None
 
 
 def _foreign() -> InputError:

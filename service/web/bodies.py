@@ -22,7 +22,7 @@ ABANDONED = "bpserve.abandoned"
 
 
 def body_limit(environ: WSGIEnvironment, settings: Settings) -> int:
-    is_training = environ["PATH_INFO"].endswith(("/train", "/import"))
+    is_training = environ["PATH_INFO"].endswith(("/train", "/import", "/preview"))
     return settings.max_train_bytes if is_training else settings.max_body_bytes
 
 

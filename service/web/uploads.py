@@ -149,7 +149,8 @@ def _from_parts(
     file, size = unzipped(part.stream, size, body_limit(environ, settings), settings)
     extension = PurePath((part.filename or "").lower().removesuffix(".gz")).suffix
     kind = _EXTENSIONS.get(extension) or MEDIA_TYPES.get(part.mimetype) or _format_by_content(file)
-    return Upload(Source(kind, _with_charset(options | given, part.mimetype_params)), file, size)
+    source = Source(kind, _with_charset(options | given, part.mimetype_params))
+    return Upload(source, file, size, part.filename or "")
 
 
 def _format_by_content(file: IO[bytes]) -> Format:

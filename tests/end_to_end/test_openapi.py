@@ -38,3 +38,45 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(start, tmp_pa
         )
         assert ended.returncode == 0, ended.stdout + ended.stderr
     assert '"error"' not in server.log.read_text()
+
+
+GENERATED_CALLS = """
+import sys
+from made import Client
+from made.api.jobs import train
+from made.api.predictions import predict_records
+from made.models import PredictRequest, TrainRequest
+
+def body(kind, **document):
+    return kind.from_dict({"model": "generated", **document})
+
+client = Client(sys.argv[1], raise_on_unexpected_status=True)
+records = [{"a": a, "b": b, "odd": a != b} for a in (0, 1) for b in (0, 1)]
+train.sync(client=client, body=body(TrainRequest, records=records, target="odd"))
+version = train.sync(client=client, body=body(TrainRequest, records=records))
+reply = predict_records.sync(client=client, body=body(PredictRequest, records=records[1:2]))
+print(version.target, reply.version, reply.predictions[0].label)
+"""
+
+
+def test_a_generated_client_trains_and_predicts(server, tmp_path):
+    (tmp_path / "quick.yaml").write_text("post_hooks: []")
+    generate = [
+        Path(sys.executable).with_name("openapi-python-client"),
+        "generate",
+        "--meta",
+        "none",
+    ]
+    generate += [
+        "--url",
+        f"{server.url}/openapi.json",
+        "--output-path",
+        "made",
+        "--config",
+        "quick.yaml",
+    ]
+    for command in (generate, [sys.executable, "-c", GENERATED_CALLS, server.url]):
+        ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+        assert "Endpoint will not be generated" not in ended.stdout + ended.stderr
+    assert ended.stdout.split() == ["odd", "2", "True"]

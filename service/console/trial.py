@@ -1,0 +1,41 @@
+"""A record that was typed or pasted into a version's page."""
+
+from typing import Any
+
+from bpserve.models.errors import InputError
+from bpserve.models.fields.schema import Schema
+from bpserve.models.limits import Limits
+from bpserve.models.table.columns import Table
+from bpserve.service.formats.jsontext import parse_json
+from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.predicting import predict
+from bpserve.service.options import PredictRequest
+from bpserve.service.web.answers import as_json
+
+
+def try_record(loaded: Loaded, typed: dict[str, str], limits: Limits) -> dict[str, Any]:
+    """The prediction with `warnings` and `blanks`; or else `faults` by field, "" for the whole."""
+    schema, pasted = loaded.model.schema, typed.get("pasted", "").strip()
+    try:
+        record = parse_json(pasted.encode(), "The record") if pasted else _record(schema, typed)
+        table = Table.from_records([record], limits)
+        outcome = predict(loaded, table, PredictRequest(explain=True), limits)
+    except InputError as error:
+        faults = {fault["field"]: fault["message"] for fault in error.errors}
+        if pasted or not faults:
+            return {"faults": {"": error.message.removeprefix("Record 0, ")}}
+        return {"faults": faults}
+    reply = parse_json(as_json(outcome, {}))
+    blanks = [] if pasted else [name for name in schema.used_names if record.get(name) is None]
+    return {**reply["predictions"][0], "warnings": reply["warnings"], "blanks": blanks}
+
+
+def _record(schema: Schema, typed: dict[str, str]) -> dict[str, Any]:
+    """Inputs are named by position, since browsers rewrite some characters in names."""
+    record: dict[str, Any] = {}
+    for index, field in enumerate(schema.fields):
+        if text := typed.get(f"field{index}", "").strip():
+            record[field.name] = f"[{text.strip('[]')}]" if field.kind == "vector" else text
+        elif field.name not in schema.defaults:
+            record[field.name] = None
+    return record
