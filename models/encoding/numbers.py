@@ -76,6 +76,10 @@ def fit_number_encoding(numbers: Floats, flags_missing: bool, bins: int) -> Numb
     encoding = NumberEncoding(centre, scale if scale > 1 / _HUGE else 1.0, flags_missing)
     if bins and np.count_nonzero(np.diff(ordered)) >= 2:
         knots = encoding.scaled(quantiles(np.linspace(0.002, 0.998, bins + 1)))
+        if lower == centre or centre == upper:  # one value fills most of the quantiles
+            others = ordered[ordered != centre]
+            places = np.linspace(0.1, 0.9, bins // 2) * (len(others) - 1)
+            knots += encoding.scaled(others[places.round().astype(np.intp)]) if len(others) else []
         encoding.pieces.extend(pairwise(sorted(set(knots))))
     return encoding
 

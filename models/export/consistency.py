@@ -28,6 +28,8 @@ def check_model(model: Model, limits: Limits) -> None:
     for field in model.schema.fields:
         limits.check("vector_length", field.width, "numbers in a vector")
         field.check()
+    for cross in model.schema.crosses:
+        require(cross.keys.dtype == np.uint32 and cross.keys.ndim == 1, "a cross has no keys")
     require(all(map(math.isfinite, _floats(model))), "it holds a number that is not finite")
     _check_encoder(model)
     _check_network(model)

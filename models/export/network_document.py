@@ -35,6 +35,7 @@ class Input(TypedDict):
     hash: NotRequired[int]
     values: NotRequired[list[float]]
     categories: NotRequired[list[Label]]
+    cross: NotRequired[list[str]]
 
 
 class Layer(TypedDict):
@@ -131,4 +132,5 @@ def _category_inputs(
     for column in encoding.target[
         [MISSING, UNKNOWN, *range(FIRST_CATEGORY, FIRST_CATEGORY + len(named))]
     ].T:
-        yield "target", {"kind": "target", "categories": named, "values": column.tolist()}
+        cross = {"cross": feature.sources} if feature.cross else {}
+        yield "target", {"kind": "target", "categories": named, "values": column.tolist(), **cross}

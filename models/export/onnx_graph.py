@@ -105,6 +105,12 @@ class _Graph:
 
 def to_onnx(model: Model) -> bytes:
     schema = model.schema
+    if schema.crosses:
+        raise InputError(
+            "onnx_unsupported",
+            "This version knows some combinations of fields by a hash, which ONNX cannot compute. "
+            'Export a bundle, or train with "portable": true.',
+        )
     prefix = "bpserve/"
     while any(field.name.startswith(prefix) for field in schema.fields):
         prefix = f"_{prefix}"

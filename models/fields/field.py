@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from bpserve.models.arrays import Bools, Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.errors import Findings
+from bpserve.models.fields.crosses import Cross
 from bpserve.models.fields.profile import Profile, Shift
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import Survey
@@ -183,6 +184,13 @@ class Feature:
     """For a number that is not read but computed: the fields to add up, each with a factor."""
     cycle: CycleName | None = None
     """Makes it that sum's place in a cycle of the calendar."""
+    cross: Cross | None = None
+    """For a code that is not read but looked up."""
+
+    @property
+    def sources(self) -> list[str]:
+        """The fields that it is computed from, if it is."""
+        return [name for name, _ in (self.terms if self.cross is None else self.cross.sources)]
 
     def is_missing(self, column: Any) -> Bools:
         if column.dtype == object:

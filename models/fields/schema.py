@@ -11,6 +11,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.errors import Findings, nearest, quote
+from bpserve.models.fields.crosses import Cross, Source
 from bpserve.models.fields.field import Feature, Field, FieldReport, Reading
 from bpserve.models.fields.kinds import AnyField
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
@@ -47,12 +48,17 @@ class Schema:
     defaults: dict[str, Any] = field(default_factory=dict)
     earlier_orders: list[list[str]] = field(default_factory=list)
     """How earlier versions bound rows without names, for widths that this one has no use for."""
+    crosses: list[Cross] = field(default_factory=list)
 
     @cached_property
     def _features_by_name(self) -> dict[str, list[Feature]]:
         """Sorted, so that the order of keys or columns cannot change the model."""
         ordered = sorted(self.fields, key=lambda field: (loose_name(field.name), field.name))
-        return {field.name: features for field in ordered if (features := field.features())}
+        by_name = {field.name: features for field in ordered if (features := field.features())}
+        for cross in self.crosses:
+            own = by_name[cross.sources[0][0]]
+            own.append(Feature(own[0].field, "code", cross.code_count, cross=cross))
+        return by_name
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -116,7 +122,7 @@ class Schema:
         nothing = self.read_bound(nulls, Reading(1, Conventions(), Findings())).columns()
         parts = [
             blank.repeat(len(values), axis=0)
-            if feature.field.name in names or any(term in names for term, _ in feature.terms)
+            if feature.field.name in names or any(name in names for name in feature.sources)
             else column
             for feature, column, blank in zip(self.features, values.columns(), nothing, strict=True)
         ]
@@ -175,7 +181,7 @@ class Schema:
                 place
                 for column in columns
                 for place in self.places[column]
-                if not self.features[place].terms
+                if not self.features[place].sources
             ]
             groups.append(_Group(fields, columns, places))
         return groups
@@ -196,6 +202,18 @@ class Schema:
             if feature.terms
         ]
 
+    @cached_property
+    def _crossed(self) -> list[tuple[int, Cross, list[int]]]:
+        first: dict[Source, int] = {}
+        for place, feature in enumerate(self.features):
+            if not feature.sources:
+                first.setdefault((feature.field.name, feature.form), place)
+        return [
+            (place, feature.cross, [first[source] for source in feature.cross.sources])
+            for place, feature in enumerate(self.features)
+            if feature.cross
+        ]
+
     def read_bound(self, columns: Sequence[Column], reading: Reading) -> Values:
         block, numbers = None, self._counts[0]
         parts: list[Any] = [None] * len(self.features)
@@ -211,6 +229,11 @@ class Schema:
             total: Any = sum(factor * np.asarray(parts[source]) for source, factor in terms)
             cycle = self.features[place].cycle
             parts[place] = total if cycle is None else CYCLES[cycle].place(total)
+        for place, cross, sources in self._crossed:
+            columns = [
+                block[at] if block is not None and at < numbers else parts[at] for at in sources
+            ]
+            parts[place] = cross.codes(columns)
         return self.values_of(parts, reading.rows, block)
 
     def values_of(self, parts: list[Any], rows: int, block: Floats | None = None) -> Values:

@@ -47,21 +47,7 @@ class Values:
         return cls(numbers, np.concatenate([part.codes for part in parts]), list(arrays))
 
     def digests(self) -> Any:
-        """64 bits for each row, the same for equal rows. Versions store them, so they must never
-        change."""
-        digests = np.zeros(len(self), np.uint64)
-        for column in self.columns():
-            if column.dtype == object:
-                texts = (
-                    cell if type(cell) is str else repr(sorted(cell.items())) for cell in column
-                )
-                column = np.array([zlib.crc32(text.encode(errors="replace")) for text in texts])
-            elif column.ndim == 2:
-                factors = _mixed(np.arange(1, column.shape[1] + 1, dtype=np.uint64))
-                bits = np.nan_to_num(column + np.float32(0), nan=math.pi).view(np.uint32)
-                column = np.einsum("ij,j->i", bits, factors) >> 12
-            digests = _mixed(digests + np.nan_to_num(column + 0.0, nan=math.pi).view(np.uint64))
-        return digests
+        return digests_of(self.columns())
 
     def select(self, features: Ints) -> "Values":
         """Only these features, whose indices must rise."""
@@ -75,6 +61,22 @@ class Values:
             self.codes[:, codes - first_code],
             [self.arrays[index - first_array] for index in arrays],
         )
+
+
+def digests_of(columns: Sequence[Any]) -> Any:
+    """64 bits for each row, the same for equal rows. Versions store them, so they must never
+    change."""
+    digests = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        if column.dtype == object:
+            texts = (cell if type(cell) is str else repr(sorted(cell.items())) for cell in column)
+            column = np.array([zlib.crc32(text.encode(errors="replace")) for text in texts])
+        elif column.ndim == 2:
+            factors = _mixed(np.arange(1, column.shape[1] + 1, dtype=np.uint64))
+            bits = np.nan_to_num(column + np.float32(0), nan=math.pi).view(np.uint32)
+            column = np.einsum("ij,j->i", bits, factors) >> 12
+        digests = _mixed(digests + np.nan_to_num(column + 0.0, nan=math.pi).view(np.uint64))
+    return digests
 
 
 def _mixed(bits: Any) -> Any:

@@ -41,7 +41,9 @@ class FittedEncoding:
         pairs = zip(features, data.values.columns(), strict=True)
         encoder = Encoder.of(
             [
-                feature.field.fit_encoding(
+                _without_one_hot(feature.size)
+                if feature.cross
+                else feature.field.fit_encoding(
                     feature, column[sample] if feature.form == "number" else column, budget
                 )
                 for feature, column in pairs
@@ -103,7 +105,7 @@ class FittedEncoding:
 
     def _with_target(self, encoding: CategoryEncoding, codes: Ints) -> CategoryEncoding:
         """What is served comes from every row. No figure is measured with it."""
-        if not is_large(count := len(encoding.one_hot)):
+        if not is_large(count := len(encoding.one_hot)) and encoding.one_hot_count:
             return encoding
         table = self._target_encoder.table(codes, count, np.arange(len(codes)))
         return replace(encoding, target=table)
@@ -120,9 +122,18 @@ class FittedEncoding:
             scarce = encoding.one_hot[np.bincount(codes[rows], minlength=count) < fewest]
             withheld.append(encoder.first_input("one_hot", feature) + scarce[scarce != NO_INPUT])
             if encoding.target.size:
-                targets.append(self._target_encoder.by_row(codes, count, rows, self._inner_folds))
+                cross, inner = self._data.schema.features[feature].cross, self._inner_folds
+                if cross and cross.is_whole_row:  # which only its copies can say anything of
+                    inner = np.random.default_rng(0).integers(INNER_FOLDS, size=len(codes))
+                targets.append(self._target_encoder.by_row(codes, count, rows, inner))
         target = (encoder.blocks["target"], np.hstack(targets)) if targets else None
         return self._examples.within(fold, np.concatenate([NO_ROWS, *withheld]).astype(int), target)
+
+
+def _without_one_hot(code_count: int) -> CategoryEncoding:
+    return CategoryEncoding(
+        np.full(code_count, NO_INPUT, np.int32), np.zeros((code_count, 0), np.float32)
+    )
 
 
 def _pieces_between(encoding: NumberEncoding, lows: Floats, highs: Floats) -> set[Piece]:

@@ -62,6 +62,9 @@ class Examples:
         view.fold, view.withheld, view._target = fold, withheld, target
         return view
 
+    def on(self, fold: Fold) -> Self:
+        return self.within(fold, self.withheld, self._target)
+
     def without_sparse(self) -> Self:
         view = copy.copy(self)
         view.sparse_width = 0

@@ -106,12 +106,12 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
     result = Fit(kept, views, history, epochs, stopped_because)
     if not checked or plan.patience is None:
         return result
-    scores = _cross_chosen(checked, labels, row_weights, views[0].parts[rows])
+    scores = cross_chosen(checked, labels, row_weights, views[0].parts[rows])
     starts = np.cumsum(list(map(len, monitored)))[:-1]
     return replace(result, monitored_scores=np.split(scores, starts))
 
 
-def _cross_chosen(
+def cross_chosen(
     checked: list[tuple[Floats, float]], labels: Ints, row_weights: Floats | None, parts: Ints
 ) -> Floats:
     """The best of many checks is partly luck, which would flatter the rows that chose it."""

@@ -22,13 +22,16 @@ from bpserve.models.pruning.fields import without_unread_fields
 from bpserve.models.pruning.rounds import prune
 from bpserve.models.rules.extraction import check_expressible, extract_rules
 from bpserve.models.table.columns import Table
+from bpserve.models.training.crossing import with_crosses
 from bpserve.models.training.dataset import Dataset, read_dataset
 from bpserve.models.training.decision import positive_class, with_served_thresholds
 from bpserve.models.training.encoding import FittedEncoding
 from bpserve.models.training.leaks import find_suspects, name_leaks
+from bpserve.models.training.linear_path import with_linear_path
 from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
 from bpserve.models.training.precedent import Precedent
+from bpserve.models.training.race import raced
 from bpserve.models.training.recipes import Recipe, choose_recipe
 from bpserve.models.training.reporting import build_report, size_of
 from bpserve.models.training.reserve import with_reserve
@@ -77,11 +80,15 @@ def train(
     members, share = len(recipe.plans), options.params.holdout
     share = splitter.usual_share(recipe.holdout, members) if share is None else share
     folds = splitter.folds(members, share, rng)
+    data = with_crosses(data, splitter.duplicates)
     encoding = FittedEncoding(data, folds, splitter.groups, recipe.budget, rng)
 
     # Train.
     trainer = Trainer(len(data.classes), limits, runtime, rng)
+    recipe = raced(recipe, encoding.views, trainer)
     trained = trainer.follow(recipe, encoding.views)
+    if recipe.linear_plan is not None:
+        trained = with_linear_path(trained, [recipe.linear_plan] * members, trainer)
     networks = _final_members(data, recipe, trainer, trained, encoding)
     classifier = Classifier(
         classes=data.classes,

@@ -21,6 +21,7 @@ _SPARSE_UNITS = 32  # a text's time and a version's size grow with them, and acc
 _SPARSE_RATE = 0.07  # higher learns rare words sooner, and is more overconfident
 _SPARSE_DROPOUT = 0.65  # more needs more epochs; less memorises
 _ROWS_FOR_ONE_MEMBER = 300_000  # from here on, a second one adds nothing
+_MOST_LINEAR_ROWS = 20_000  # with more, the hidden layers learn what is linear too
 _FEW_FIELDS = 10  # up to here, the pull on weak fields costs more than it gains
 # Members differ in how smooth they are and how few fields they lean on, so their errors differ.
 _PIECE_PENALTIES = (0.02, 0.1, 0.04, 0.06)
@@ -65,6 +66,8 @@ class Recipe:
     """Whether the hidden layer's size is still to be found."""
     sparse_plan: Plan | None = None
     """For bringing the sparse inputs in afterwards; None trains them with the others."""
+    linear_plan: Plan | None = None
+    races: bool = False
 
     def sparse_width(self, classes: int) -> int:
         """How many weights a sparse input has in one member."""
@@ -77,6 +80,10 @@ def choose_recipe(data: Dataset) -> Recipe:
     recipe = _classic(data, params) if data.options.recipe == "classic" else _modern(data, params)
     if data.options.recipe != "classic" and hashed_features(data):
         recipe = _with_sparse_inputs(recipe, data, params)
+    elif _may_choose_for_itself(data):
+        linear = replace(recipe.plans[0], hidden_layers=[], optimiser="adam", learning_rate=0.02)
+        is_small = len(data.labels) < _MOST_LINEAR_ROWS and len(data.classes) <= _MANY_CLASSES
+        recipe = replace(recipe, linear_plan=linear if is_small else None, races=True)
     if (decision := data.options.decision) and decision.flag_rate:
         share = min(_FLAGGED_ROWS / decision.flag_rate / len(data.labels), 1) / len(recipe.plans)
         recipe = replace(recipe, holdout=max(recipe.holdout, min(share, 0.2)))
@@ -95,6 +102,13 @@ def choose_recipe(data: Dataset) -> Recipe:
     return replace(
         recipe, budget=Budget(bins, max(_MOST_SPARSE_WEIGHTS // each // max(hashed, 1), 1))
     )
+
+
+def _may_choose_for_itself(data: Dataset) -> bool:
+    """Not where the caller has shaped the network, or it is about to be made small."""
+    options = data.options
+    is_ours = options.params == Params() and not (options.prune or options.rules)
+    return is_ours and options.recipe in ("auto", "best")
 
 
 def _modern(data: Dataset, params: Params) -> Recipe:
