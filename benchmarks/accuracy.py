@@ -42,10 +42,12 @@ def main() -> None:
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {int(arguments.core)})
     names, scores = GROUPS[arguments.group], {}
+    # The MLP takes minutes on each split of amazon_access's 15,000 categories.
+    rivals = [peer for peer in peers.PEERS if (peer, arguments.group) != ("MLP", "files")]
     with processes.bpserve(arguments.core, BPSERVE_SPARE_TRAINER="false") as (url, _):
         for table in names:
             for seed in SEEDS:
-                for peer in peers.PEERS:
+                for peer in rivals:
                     scores[peer, table, seed] = peers.cached(
                         peer, table, seed, not arguments.cached
                     )
@@ -53,7 +55,7 @@ def main() -> None:
                     scores[recipe, table, seed] = run_recipe(url, recipe, table, seed)
     frame = pd.DataFrame({key: vars(score) for key, score in scores.items()}).T
     means = frame.groupby(level=[0, 1]).mean()
-    contestants = [*peers.PEERS, *RECIPES]
+    contestants = [*rivals, *RECIPES]
     losses, seconds = (means[key].unstack(0).loc[names, contestants] for key in ("loss", "seconds"))
     ratios = losses.div(losses["CatBoost"], axis=0)
     report.table(
