@@ -41,14 +41,14 @@ def columns(rows: int) -> dict:
     return made | {"label": (3 * score + rng.logistic(size=rows) > 0).astype(float)}
 
 
-def train_in_core(rows: int, threads: int) -> None:
+def train_in_core(rows: int, cores: int) -> None:
     summary = train(
-        Table(rows, columns(rows)), TrainOptions(), Limits(), Runtime(threads=threads)
+        Table(rows, columns(rows)), TrainOptions(), Limits(), Runtime(cores=cores)
     ).model.report
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     seconds, accuracy = summary["training"]["seconds"], summary["metrics"]["accuracy"]
     print(
-        f"core, {rows:,} rows, {threads} thread(s): "
+        f"core, {rows:,} rows, {cores} core(s): "
         f"{seconds:.1f} s, {peak:.0f} MB, accuracy {accuracy:.3f}"
     )
 

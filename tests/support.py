@@ -73,9 +73,9 @@ def read_training(source, data, limits):
     return request, body.table(request, Expected.for_training(request))
 
 
-def fit(records, threads=1, **options):
+def fit(records, cores=1, **options):
     return train(
-        table(records), validate(TrainRequest, options), Limits(), Runtime(threads=threads)
+        table(records), validate(TrainRequest, options), Limits(), Runtime(cores=cores)
     ).model
 
 

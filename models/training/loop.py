@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,14 +12,13 @@ from bpserve.models.arrays import Floats, Ints
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.network.network import Network, softmax
 from bpserve.models.training.calibration import fit_temperature
+from bpserve.models.training.crews import crew
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.member import Member
 
 _MONITORED_ROWS = 8_000  # enough to see the loss turn; more would slow each check
 _PULSE_SECONDS = 0.1
 _FAIR_TRY = 0.3  # of the steps: some tables, such as parity, show no progress at first
-# Below this many multiplications a step, threads lose more to the interpreter lock than they save.
-_THREAD_WORTHY = 3_000_000
 
 
 class Progress(TypedDict, total=False):
@@ -41,7 +39,7 @@ class Runtime:
     """What a run may use. `report` is called several times a second, and may raise to end it."""
 
     report: Callable[[Progress], None] = lambda progress: None
-    threads: int = 1
+    cores: int = 1
     sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
 
 
@@ -73,17 +71,14 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
     kept: list[Network] = []
     stopped_because = "reached the epoch limit"
     pulse = _Pulse(members, runtime, stage)
-    work = members[0].batch_size * members[0].backprop.weights.size
-    with ThreadPoolExecutor(runtime.threads) as pool:
-        each = pool.map if runtime.threads > 1 and work >= _THREAD_WORTHY else map
+    with crew(members, runtime.cores) as advance:
         for check in range(1, plan.checks + 1):
             # Checks are densest at the start, where a small noisy table has its best weights.
             share = (check / plan.checks) ** 1.6
             steps = sum(member.steps for member in members)
-            list(each(Member.advance, members, [share] * len(members), [pulse] * len(members)))
+            networks = advance(share, pulse)
             if steps == sum(member.steps for member in members):
                 continue
-            networks = [member.network() for member in members]
             loss = None
             if len(rows):
                 scores = scores_of(networks, views, monitored, pulse)

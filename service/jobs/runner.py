@@ -80,9 +80,9 @@ class Runner:
         del upload
         self._name(name := model_in(body.options))  # before any error can quote a record
         running = sum(job.status == "running" for job in self._persist(self._jobs.active))
-        threads = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
-        # Threads are spent on members, which leaves each result the same however many there are.
-        runtime = Runtime(self._report, threads, partial(load_sentence_encoder, self._settings))
+        cores = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
+        # Cores are spent on members, which leaves each result the same however many there are.
+        runtime = Runtime(self._report, cores, partial(load_sentence_encoder, self._settings))
         stores = Registry(self._database), RecordStore(self._database)
         training = Training(self.attempt.job, self._settings, *stores, runtime, self._persist)
         with threadpool_limits(1):

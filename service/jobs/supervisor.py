@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -18,6 +19,7 @@ _STOP_SECONDS = 5
 _SILENT_SECONDS = 1.0  # a trainer at work reports four times a second
 _BUSY_SECONDS = 0.5
 _NICENESS = 10  # predictions come first
+_REPORT = re.compile(r"^(?:(\w+) (\d+))?\n", re.M)  # and not what a library may print
 
 
 class _Trainer:
@@ -34,8 +36,8 @@ class _Trainer:
         self.since = self.last_heard = time.monotonic()
 
     def listen(self) -> None:
-        if lines := (self._pipe.read() or b"").decode().splitlines():
-            job, _, number = lines[-1].partition(" ")
+        if reports := _REPORT.findall((self._pipe.read() or b"").decode(errors="replace")):
+            job, number = reports[-1]
             attempt, self.last_heard = Attempt(job, int(number)) if job else None, time.monotonic()
             if attempt != self.attempt:
                 self.attempt, self.since = attempt, self.last_heard

@@ -1,5 +1,7 @@
 """What a table chooses for itself: crosses, a linear path, and the pull on weak fields."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -9,8 +11,9 @@ from bpserve.models.export import bundle
 from bpserve.models.export.network_document import network_document
 from bpserve.models.export.onnx_graph import to_onnx
 from bpserve.models.limits import Limits
+from bpserve.models.training import crews
 from bpserve.models.training.trainer import Trainer
-from tests.support import accuracy, fit, probabilities, read
+from tests.support import accuracy, customers, fit, probabilities, read
 
 
 def test_a_pair_of_large_categories_is_crossed():
@@ -77,3 +80,15 @@ def test_a_race_sees_no_row_that_is_reported_on(monkeypatch):
     )
     raced = {row for fold in folds["trying variants"] for row in (*fold.training, *fold.held_out)}
     assert raced.isdisjoint(row for fold in folds["training"] for row in fold.held_out)
+
+
+def test_a_second_core_gives_the_same_weights_and_the_same_errors(monkeypatch):
+    monkeypatch.setattr(crews, "_FORK_WORTHY", 0)
+    forks, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    one, two = (fit(customers(), cores=cores, recipe="fast") for cores in (1, 2))
+    assert forks == [1]
+    assert all(map(np.array_equal, one.network.weights, two.network.weights))
+    assert one.report["history"] == two.report["history"]
+    with pytest.raises(InputError, match="diverged"):
+        fit(customers(), cores=2, params={"learning_rate": 1e9})

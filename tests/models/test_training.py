@@ -1,5 +1,4 @@
 import random
-import threading
 from datetime import date, timedelta
 
 import numpy as np
@@ -8,8 +7,7 @@ from sklearn import metrics as reference
 
 from bpserve.models.errors import InputError
 from bpserve.models.evaluation.metrics import Cutoff, measure
-from bpserve.models.training import examples, loop
-from bpserve.models.training.member import Member
+from bpserve.models.training import examples
 from tests.support import QUICK, XOR, accuracy, codes, customers, fit, labels, probabilities
 
 
@@ -55,23 +53,13 @@ def test_a_class_of_one_row_is_kept():
     assert "scarce_class" in codes(model.report)
 
 
-def test_only_the_seed_decides(monkeypatch):
-    threads, advance = set(), Member.advance
-
-    def watched(*arguments):
-        threads.add(threading.get_ident())
-        advance(*arguments)
-
+def test_only_the_seed_decides():
     def weights(global_seed, **options):
         np.random.seed(global_seed)
         random.seed(global_seed)
         return fit(noisy(500, 0), **QUICK, **options).network.weights[0]
 
-    monkeypatch.setattr(Member, "advance", watched)
-    monkeypatch.setattr(loop, "_THREAD_WORTHY", 0)
-    on_two_threads = weights(2, threads=2)
-    assert len(threads) == 2
-    np.testing.assert_array_equal(weights(1), on_two_threads)
+    np.testing.assert_array_equal(weights(1), weights(2))
     assert not np.array_equal(weights(1), weights(1, seed=1))
 
 
