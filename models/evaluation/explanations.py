@@ -19,7 +19,7 @@ BASELINE = (
     "with no words in any text."
 )
 
-_STEPS = 4  # within 1% of what 256 give, and the total is exact with any number
+_STEPS = 3  # within about 1% of what 256 give, and the total is exact with any number
 _SHOWN_WORDS = 8
 
 
