@@ -1,14 +1,15 @@
 """Everything that a version holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.evaluation.unusual import Ranges, Watch, guessed_ranges
+from bpserve.models.evaluation.drift import profile
+from bpserve.models.evaluation.unusual import Ranges, Watch, guessed_ranges, ranges_of
 from bpserve.models.fields.profile import Profile
 from bpserve.models.fields.values import Values
 from bpserve.models.options import Remember, remembering
@@ -28,6 +29,29 @@ class Model(Classifier):
     ranges: Ranges | None = None
     seen: np.ndarray | None = None
     """The sorted digests of its training rows, by which a retrain's comparison leaves them out."""
+
+    @classmethod
+    def of(
+        cls,
+        classifier: Classifier,
+        values: Values,
+        baseline: Floats,
+        rules: RuleList | None,
+        report: Report,
+    ) -> Self:
+        """With what it must know of its training rows, `values`."""
+        model = cls(
+            **{field.name: getattr(classifier, field.name) for field in fields(classifier)},
+            target=report["target"],
+            baseline=baseline.tolist(),
+            profiles=profile(classifier.schema, values),
+            rules=rules,
+            report=report,
+            ranges=ranges_of(classifier.schema, values),
+        )
+        digests = np.unique(model.digests(values))
+        # Where few rows are possible, new ones repeat them, and a digest would tell nothing.
+        return replace(model, seen=digests) if len(digests) > len(values) / 4 else model
 
     @cached_property
     def watch(self) -> Watch:

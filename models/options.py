@@ -119,6 +119,10 @@ class TrainOptions:
     remember: bool | Remember = False
     """Keep this model's training records, predictions and outcomes."""
 
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.prune or self.rules)
+
 
 def remembering(option: bool | Remember | dict[str, Any] | None) -> Remember | None:
     """From a request's option, or from a version's record of it."""

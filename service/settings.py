@@ -61,9 +61,7 @@ class Settings(BaseSettings):
 
     path_prefix: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9._~-]+)*$")] = ""
     allowed_hosts: str = ""
-    keep_alive_seconds: NonNegativeInt = (
-        75  # longer than a load balancer's, so that it closes first
-    )
+    keep_alive_seconds: NonNegativeInt = 75  # so that a load balancer closes first
     stall_seconds: PositiveFloat = 30
     drain_seconds: NonNegativeFloat = 2
 

@@ -140,10 +140,8 @@ def _answers(live: Model, values: Values, candidate: Model) -> Answers:
     """By one member for each row, as the candidate's held-out rows were scored."""
     members, probabilities = live.network.members, np.empty((len(values), len(live.classes)))
     for index in range(min(members, len(values))):
-        member, rows = (
-            replace(live, network=live.network.member(index)),
-            slice(index, None, members),
-        )
+        member = replace(live, network=live.network.member(index))
+        rows = slice(index, None, members)
         probabilities[rows] = member.probabilities(values.take(rows))
     places = _places(live, candidate)
     is_two = len(candidate.classes) == 2 and sorted(places) == [0, 1]

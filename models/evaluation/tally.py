@@ -115,10 +115,8 @@ class Tally(msgspec.Struct):
         """A class that the version never saw is one that it gets wrong."""
         if not self.cases:
             return None
-        cases, counts = (
-            [case for case, _ in self.cases],
-            np.array([count for _, count in self.cases]),
-        )
+        cases = [case for case, _ in self.cases]
+        counts = np.array([count for _, count in self.cases])
         classes = list(dict.fromkeys([*self.classes, *(case.outcome for case in cases)]))
         place = {label: index for index, label in enumerate(classes)}
         labels = np.array([place[case.outcome] for case in cases])

@@ -122,15 +122,13 @@ def _category_inputs(
     feature: Feature, encoding: CategoryEncoding
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     named = named_codes(feature).categories if feature.name else []
-    for code in np.argsort(encoding.one_hot)[
-        len(encoding.one_hot) - encoding.one_hot_count :
-    ].tolist():
+    by_input = np.argsort(encoding.one_hot)
+    for code in by_input[len(by_input) - encoding.one_hot_count :].tolist():
         if 0 <= code - FIRST_CATEGORY < len(named):
             yield "one_hot", {"kind": "one_hot", "category": named[code - FIRST_CATEGORY]}
         else:
             yield "one_hot", {"kind": {MISSING: "missing", UNKNOWN: "unknown"}.get(code, "unnamed")}
-    for column in encoding.target[
-        [MISSING, UNKNOWN, *range(FIRST_CATEGORY, FIRST_CATEGORY + len(named))]
-    ].T:
+    shown = [MISSING, UNKNOWN, *range(FIRST_CATEGORY, FIRST_CATEGORY + len(named))]
+    for column in encoding.target[shown].T:
         cross = {"cross": feature.sources} if feature.cross else {}
         yield "target", {"kind": "target", "categories": named, "values": column.tolist(), **cross}

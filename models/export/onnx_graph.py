@@ -117,15 +117,11 @@ def to_onnx(model: Model) -> bytes:
     graph = _Graph(prefix)
     # Each feature's inputs are built side by side, so the first layer's rows are put in that order.
     parts: dict[int, str] = {}
+    taken = {"", "label", "probabilities"} | ({"sure"} & model.report.keys())
     encodings = schema.by_field(model.encoder.encodings)
     for field, places, own in zip(schema.used_fields, schema.places, encodings, strict=True):
         nodes = field.to_onnx(graph, own)
-        if nodes is None or field.name in (
-            "label",
-            "probabilities",
-            "",
-            "sure" * ("sure" in model.report),
-        ):
+        if nodes is None or field.name in taken:
             raise _unsupported(field, is_readable=nodes is not None)
         parts |= zip(places, nodes, strict=True)
     probabilities = _network(

@@ -126,10 +126,8 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
             else seconds
         )
 
-    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
-        if reading.already_read is not None:
-            return [reading.already_read[self.name]]
-        return [interpret(self.name, column, self._seconds, np.nan, reading.findings)]
+    def parse(self, column: Column, reading: Reading) -> Any:
+        return interpret(self.name, column, self._seconds, np.nan, reading.findings)
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         moments = column[~np.isnan(column)]

@@ -1,7 +1,6 @@
 """Lengths of time, in seconds."""
 
 import re
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -47,11 +46,9 @@ class DurationField(OrderedField, frozen=True, kw_only=True, tag="duration"):
         field = cls(name=survey.name, short_form=_short_form(survey))
         return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
 
-    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
-        if reading.already_read is not None:
-            return [reading.already_read[self.name]]
+    def parse(self, column: Column, reading: Reading) -> Any:
         meaning = partial(duration_seconds, short_form=self.short_form)
-        return [interpret(self.name, column, meaning, np.nan, reading.findings)]
+        return interpret(self.name, column, meaning, np.nan, reading.findings)
 
     def details(self) -> dict[str, Any]:
         return {"short_form": self.short_form}

@@ -117,7 +117,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         if block is None:
             block = np.empty((len(fields), rows))
             for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
-                block[index] = field._numbers(column, reading)
+                block[index] = field.numbers(column, reading)
         infinite = np.isinf(block)
         if np.count_nonzero(infinite):
             for field, flags in zip(fields, infinite, strict=True):
@@ -126,9 +126,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
             block[infinite] = np.nan
         return block
 
-    def _numbers(self, column: Column, reading: Reading) -> Any:
-        if reading.already_read is not None:
-            return reading.already_read[self.name]
+    def parse(self, column: Column, reading: Reading) -> Any:
         if (numbers := as_numbers(column)) is not None and numbers.ndim == 1:
             return numbers
         conventions, shown = reading.conventions, {}

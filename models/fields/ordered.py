@@ -23,6 +23,17 @@ class OrderedField(Field, frozen=True, kw_only=True):
     def features(self) -> list[Feature]:
         return [Feature(self, "number", name=self.name)]
 
+    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
+        return [self.numbers(column, reading)]
+
+    def numbers(self, column: Column, reading: Reading) -> Any:
+        known = reading.already_read
+        return self.parse(column, reading) if known is None else known[self.name]
+
+    def parse(self, column: Column, reading: Reading) -> Any:
+        """A number for each cell, with NaN for missing."""
+        raise NotImplementedError
+
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         return fit_number_encoding(column, self.has_missing, budget.bins)
 

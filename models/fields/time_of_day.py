@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace as with_changes
 from typing import Any, Self
 
@@ -47,10 +46,8 @@ class TimeField(OrderedField, frozen=True, kw_only=True, tag="time"):
         field = cls(name=survey.name)
         return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
 
-    def read(self, column: Column, reading: Reading) -> Sequence[Any]:
-        if reading.already_read is not None:
-            return [reading.already_read[self.name]]
-        return [interpret(self.name, column, since_midnight, np.nan, reading.findings)]
+    def parse(self, column: Column, reading: Reading) -> Any:
+        return interpret(self.name, column, since_midnight, np.nan, reading.findings)
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         """With waves, in which 23:59 lies next to 00:00."""

@@ -64,10 +64,8 @@ def _cover(
 def _grown(cases: Ints, is_alike: Bools, seed: int, widen: Widen) -> tuple[Pattern, Bools]:
     """The widest pattern round one case that holds no case of another answer."""
     fails = cases != cases[:, seed, None]
-    failures, pattern = (
-        fails.sum(axis=0),
-        {axis: [int(one)] for axis, one in enumerate(cases[:, seed])},
-    )
+    failures = fails.sum(axis=0)
+    pattern = {axis: [int(one)] for axis, one in enumerate(cases[:, seed])}
     is_narrow = np.ones(len(cases), bool)
     while is_narrow.any():
         near = np.flatnonzero(failures == 1)

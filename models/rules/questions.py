@@ -27,7 +27,7 @@ def questions(real: Values, rng: np.random.Generator) -> Questions:
     real = real.take(rng.permutation(len(real))[:_MOST_REAL])
     everything = enumerated(real, np.arange(len(real.columns())))
     if everything is not None and _are_dense(real, len(everything)):
-        both = _joined(real, everything)
+        both = Values.joined([real, everything])
         weights = np.ones(len(both))
         return Questions(both, weights, weights > 0)
     copies = min(_ENOUGH // len(real), 10)
@@ -35,13 +35,7 @@ def questions(real: Values, rng: np.random.Generator) -> Questions:
         return Questions(real, np.ones(len(real)), np.ones(len(real), bool))
     nearby = _jittered(real, copies, rng)
     weights = np.concatenate([np.ones(len(real)), np.full(len(nearby), min(4 / copies, 1))])
-    return Questions(_joined(real, nearby), weights, np.arange(len(weights)) < len(real))
-
-
-def _joined(first: Values, second: Values) -> Values:
-    return Values(
-        np.vstack([first.numbers, second.numbers]), np.vstack([first.codes, second.codes]), []
-    )
+    return Questions(Values.joined([real, nearby]), weights, np.arange(len(weights)) < len(real))
 
 
 def enumerated(real: Values, features: Ints) -> Values | None:

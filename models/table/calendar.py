@@ -25,9 +25,8 @@ def _month_and_day(seconds: Floats) -> tuple[Floats, Floats]:
     """Both from 1."""
     days = np.floor(seconds / DAY)
     months = np.nan_to_num(days).astype("M8[D]").astype("M8[M]")
-    return months.view(np.int64) % 12 + 1 + 0 * days, days - months.astype("M8[D]").view(
-        np.int64
-    ) + 1
+    firsts = months.astype("M8[D]").view(np.int64)
+    return months.view(np.int64) % 12 + 1 + 0 * days, days - firsts + 1
 
 
 def _month(seconds: Floats) -> Floats:

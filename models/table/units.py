@@ -6,47 +6,12 @@ from typing import NamedTuple
 PERCENT = "%"
 
 _SYMBOLS = "$€£¥₹₩₽₺₪฿₫₦₱"
-_CODES = [
-    "USD",
-    "EUR",
-    "GBP",
-    "JPY",
-    "CNY",
-    "RMB",
-    "INR",
-    "CHF",
-    "CAD",
-    "AUD",
-    "NZD",
-    "SEK",
-    "NOK",
-    "DKK",
-    "PLN",
-    "CZK",
-    "HUF",
-    "BRL",
-    "MXN",
-    "ZAR",
-    "SGD",
-    "HKD",
-    "KRW",
-    "TRY",
-    "AED",
-    "SAR",
-    "ILS",
-    "THB",
-    "IDR",
-    "MYR",
-    "PHP",
-    "VND",
-    "RUB",
-    "UAH",
-    "NGN",
-    "KES",
-    "RON",
-]
+_CODES = (
+    "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|KRW"
+    "|TRY|AED|SAR|ILS|THB|IDR|MYR|PHP|VND|RUB|UAH|NGN|KES|RON"
+)
 _SAME = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "元": "¥", "円": "¥"}
-_CURRENCY = rf"[A-Z]{{0,2}}[{_SYMBOLS}]|{'|'.join(_CODES)}|kr\.?|zł|Kč|Rs\.?|元|円"
+_CURRENCY = rf"[A-Z]{{0,2}}[{_SYMBOLS}]|{_CODES}|kr\.?|zł|Kč|Rs\.?|元|円"
 # Without a space before them only these count, so that 2018A, 3G and 1st stay codes.
 _MEASURE = (
     r"mg|g|kg|lbs?|oz|mm|cm|m|km|in|ft|mi|m2|m3|ml|l|ms|s|secs?|mins?|h|hrs?|°[CF]?|[KMGTk]i?B"

@@ -9,7 +9,7 @@ import numpy as np
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.fields.crosses import Cross, Source
 from bpserve.models.training.dataset import Dataset
-from bpserve.models.training.groups import numbered
+from bpserve.models.training.groups import distinct_rows, numbered
 from bpserve.models.training.regression import BAR, targets_of
 
 _FEWEST_ROWS = 300
@@ -17,17 +17,14 @@ _MOST_ROWS = 50_000
 _LARGE = 30  # categories; the network crosses smaller fields by itself
 _MOST_FIELDS, _PAIRS_A_FIELD = 10, 2
 _LEAST_GAIN = 0.005  # of the error that the two fields leave
-_RECURRING = (
-    0.25,
-    0.9,
-)  # of the rows; with more, a join has copied them, and new ones will not recur
+_RECURRING = (0.25, 0.9)  # of the rows; more were copied by a join, and new ones will not recur
 _CLEAR_LEAD = 0.08  # of a row's copies over its neighbours, in telling its class
 _COMPARED_ROWS, _NEIGHBOURS = 1_500, 9
 
 
 def with_crosses(data: Dataset, duplicates: Ints) -> Dataset:
     options = data.options
-    if options.portable or options.prune or options.rules or options.recipe in ("classic", "fast"):
+    if options.portable or options.is_pruned or options.recipe in ("classic", "fast"):
         return data
     if len(data.labels) < _FEWEST_ROWS:
         return data
@@ -61,8 +58,7 @@ def _rows_recur(data: Dataset, duplicates: Ints) -> bool:
         return False
     order = np.argsort(duplicates, kind="stable")
     agreement = np.mean(np.diff(labels[order])[np.diff(duplicates[order]) == 0] == 0)
-    rng = np.random.default_rng(0)
-    rows = rng.permutation(np.unique(duplicates, return_index=True)[1])[:_COMPARED_ROWS]
+    rows = distinct_rows(duplicates, _COMPARED_ROWS)
     distances = np.diag(np.full(len(rows), np.inf))
     for column in np.nan_to_num(data.values.numbers[rows]).T:
         ranks = np.sort(column).searchsorted(column) / len(rows)
@@ -93,9 +89,7 @@ def _telling_pairs(
         and not (column % 1).any()
         and _LARGE < len(np.unique(column)) < len(column) / 2
     ]
-    rows = np.random.default_rng(0).permutation(np.unique(duplicates, return_index=True)[1])[
-        :_MOST_ROWS
-    ]
+    rows = distinct_rows(duplicates, _MOST_ROWS)
     targets = targets_of(data.labels[rows])
     codes = {source: numbered(columns[source][rows]) for source in large[:_MOST_FIELDS]}
     alone = {source: _by_others(column, targets) for source, column in codes.items()}

@@ -23,6 +23,11 @@ def numbered(keys: Ints) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
+def distinct_rows(duplicates: Ints, most: int) -> Ints:
+    """A fixed sample of rows, none a copy of another."""
+    return np.random.default_rng(0).permutation(np.unique(duplicates, return_index=True)[1])[:most]
+
+
 def copies(schema: Schema, values: Values, labels: Ints) -> Ints:
     """A number for each row, shared by rows whose used fields are all the same."""
     rows = len(values)
@@ -89,8 +94,7 @@ def find_entity(data: Dataset, duplicates: Ints) -> tuple[str, Ints] | None:
     """The field, such as a customer's id, whose repeated values say most about the class, if any
     says much. It may be an ignored one: the other fields can give a customer away."""
     rows, best, strongest = len(data.labels), None, 0.0
-    originals = np.unique(duplicates, return_index=True)[1]
-    sample = np.random.default_rng(0).permutation(originals)[:_SAMPLE_ROWS]
+    sample = distinct_rows(duplicates, _SAMPLE_ROWS)
     large = {
         feature.field.name
         for feature in data.schema.features

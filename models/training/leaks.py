@@ -4,6 +4,7 @@ A suspect is found from the field alone. It is named only if a network trained w
 clearly worse, which clears a field that is strong because the whole table is easy.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -36,14 +37,15 @@ class Suspect:
     is_in_new_rows_only: bool = False
 
 
-def find_suspects(data: Dataset, new_rows: Ints | None) -> list[Suspect]:
-    """`new_rows` are looked at alone too: a leak in one month's export is diluted by the rest."""
+def find_suspects(data: Dataset, first_new_row: int, among: Container[str]) -> list[Suspect]:
+    """New rows are looked at alone too: a leak in one month's export is diluted by the rest."""
     if len(data.schema.used_fields) < 2:
         return []
     found = {one.name: one for one in _suspects(data, np.arange(len(data.labels)))}
-    for one in [] if new_rows is None else _suspects(data, new_rows):
-        found.setdefault(one.name, replace(one, is_in_new_rows_only=True))
-    return list(found.values())
+    if first_new_row:
+        for one in _suspects(data, np.flatnonzero(data.source_rows >= first_new_row)):
+            found.setdefault(one.name, replace(one, is_in_new_rows_only=True))
+    return [suspect for name, suspect in found.items() if name in among]
 
 
 def _suspects(data: Dataset, rows: Ints) -> list[Suspect]:
@@ -125,15 +127,12 @@ def name_leaks(
     )
     scores, rows = fair_scores(fit)
     labels = data.labels[rows]
-    lessened, baseline = (
-        np.mean(scores.argmax(axis=1) == labels),
-        np.bincount(labels).max() / len(rows),
-    )
+    lessened = np.mean(scores.argmax(axis=1) == labels)
+    baseline = np.bincount(labels).max() / len(rows)
     clear = _CLEAR_LOSS * (1 - baseline)
     is_missed = accuracy - lessened > clear
-    is_informative = lessened - baseline > clear + 2 * np.sqrt(
-        baseline * (1 - baseline) / len(rows)
-    )
+    noise = np.sqrt(baseline * (1 - baseline) / len(rows))
+    is_informative = lessened - baseline > clear + 2 * noise
     leaks = []
     for suspect in suspects:
         is_new = data.precedent is not None and not data.precedent.uses(suspect.name)

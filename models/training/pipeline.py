@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,7 @@ from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
 from bpserve.models.errors import Findings, Notice
 from bpserve.models.evaluation.comparison import Trial
-from bpserve.models.evaluation.drift import profile
 from bpserve.models.evaluation.metrics import Cutoff
-from bpserve.models.evaluation.unusual import ranges_of
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.network.network import Network, stack
@@ -103,19 +101,16 @@ def train(
     classifier, metrics, probabilities = calibrate(
         classifier, scores, rows, trained, data, splitter
     )
-    answers, likeliest_accuracy = (
-        classifier.decide(probabilities),
-        np.mean(scores.argmax(axis=1) == data.labels[rows]),
-    )
+    likeliest_accuracy = float(np.mean(scores.argmax(axis=1) == data.labels[rows]))
     values, sample = data.values, rng.permutation(len(data.labels))[:_SAMPLE_ROWS]
-    if networks is trained.networks:
+    if networks is trained.networks and not options.is_pruned:
         unseen = [fold.held_out for fold in folds]
         classifier, metrics = with_served_thresholds(classifier, metrics, values, unseen, rng)
     baseline = encoding.encoder.dense(values.take(sample)).mean(axis=0)
 
     # Prune.
     before = None
-    if options.prune or options.rules:
+    if options.is_pruned:
         before = size_of(classifier, metrics)
         pruned = prune(trainer, recipe.plans[0], trained, encoding.whole())
         classifier = replace(classifier, network=pruned.network)
@@ -123,7 +118,6 @@ def train(
         classifier, metrics, probabilities = calibrate(
             classifier, scores, rows, trained, data, splitter
         )
-        answers = classifier.decide(probabilities)
         classifier, values, inputs = without_unread_fields(classifier, values)
         baseline = baseline[inputs]
     classifier = replace(classifier, network=classifier.network.compacted())
@@ -134,16 +128,11 @@ def train(
     add_warnings(data, metrics, findings)
 
     # Look for leaks.
-    leaks, new_rows = (
-        [],
-        np.flatnonzero(data.source_rows >= first_new_row) if first_new_row else None,
-    )
-    suspects = [
-        one for one in find_suspects(data, new_rows) if one.name in classifier.schema.used_names
-    ]
-    if suspects:
-        parts = float(likeliest_accuracy), folds, splitter.groups, recipe, trainer, findings
-        leaks = name_leaks(data, suspects, *parts)
+    leaks = []
+    if suspects := find_suspects(data, first_new_row, classifier.schema.used_names):
+        leaks = name_leaks(
+            data, suspects, likeliest_accuracy, folds, splitter.groups, recipe, trainer, findings
+        )
 
     # Derive rules.
     rules = None
@@ -159,27 +148,16 @@ def train(
         report["pruning"] = {"before": before, "after": size_of(classifier, metrics)}
     if rules is not None:
         report["rules"] = rules.summary()
-    model = Model(
-        **{field.name: getattr(classifier, field.name) for field in fields(classifier)},
-        target=data.target,
-        baseline=baseline.tolist(),
-        profiles=profile(classifier.schema, values),
-        rules=rules,
-        report=report,
-        ranges=ranges_of(classifier.schema, values),
-    )
-    # Where few rows are possible, new ones repeat them, and a digest would tell nothing.
-    if len(digests := np.unique(model.digests(values))) > len(values) / 4:
-        model = replace(model, seen=digests)
+    model = Model.of(classifier, values, baseline, rules, report)
     guide = probabilities, data.labels[rows]
     if reserve and (sure := reserve.sure(model, guide, limits, runtime, findings)):
         report["sure"] = sure
     report["training"]["seconds"] = round(time.perf_counter() - started, 3)
-    held = slice(len(rows) * trained.is_held_out)
-    judged = rows[held], probabilities[held], answers[held], splitter.groups[rows[held]]
-    return Trained(
-        model, Trial(table, data.source_rows, data.labels, *judged, first_new_row), *labelled
-    )
+    if not trained.is_held_out:
+        rows, probabilities = rows[:0], probabilities[:0]
+    judged = rows, probabilities, model.decide(probabilities), splitter.groups[rows]
+    trial = Trial(table, data.source_rows, data.labels, *judged, first_new_row)
+    return Trained(model, trial, *labelled)
 
 
 def _final_members(
@@ -188,6 +166,6 @@ def _final_members(
     """Members on rotating folds have seen every row between them; others need a last pass."""
     options, views = data.options, trained.examples
     is_unseen = trained.is_held_out and all(view is views[0] for view in views)
-    if is_unseen and options.params.epochs is None and not (options.prune or options.rules):
+    if is_unseen and options.params.epochs is None and not options.is_pruned:
         return trainer.finish(recipe.plans[0], trained, encoding.whole())
     return trained.networks

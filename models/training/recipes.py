@@ -107,7 +107,7 @@ def choose_recipe(data: Dataset) -> Recipe:
 def _may_choose_for_itself(data: Dataset) -> bool:
     """Not where the caller has shaped the network, or it is about to be made small."""
     options = data.options
-    is_ours = options.params == Params() and not (options.prune or options.rules)
+    is_ours = options.params == Params() and not options.is_pruned
     return is_ours and options.recipe in ("auto", "best")
 
 

@@ -28,9 +28,7 @@ from bpserve.models.training.regression import BAR, LEAST_GAIN, Regression, targ
 _FEWEST_ROWS = 100  # under this the tests see nothing, so every field keeps what it has
 _MOST_ROWS = 4_000
 _MOST_CODE_ROWS = 30_000  # a code's evidence is its repeats, which a small sample would lose
-_ROWS_FOR_EVERY_CYCLE = (
-    30_000  # so many shrug off an idle one, and learn one too faint for the test
-)
+_ROWS_FOR_EVERY_CYCLE = 30_000  # so many shrug off an idle one, and learn one too faint to test
 _FEWEST_CODES = 10  # between the ends; fewer each get a piecewise-linear input anyway
 
 

@@ -16,6 +16,7 @@ from bpserve.models.fields.kinds import KINDS
 from bpserve.service.console.common import blueprint, go, page
 from bpserve.service.console.preview import preview_of
 from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.options import DEFAULT_MODEL
 from bpserve.service.problems import problem_of
 from bpserve.service.web.replies import current_service
 from bpserve.service.web.uploads import receive_upload
@@ -61,10 +62,8 @@ def _unused_name(filename: str) -> str:
     stem = PurePath(filename.removesuffix(".gz")).stem
     stem = re.sub(r"[\W_]+", "-", stem).strip("-")[:50] or "model"
     pages = (service.jobs.page(None, _MOST_JOBS, status) for status in ("queued", "running"))
-    taken = {job["model"] for one in pages for job in one["jobs"]} | {
-        "default",
-        *service.registry.names(),
-    }
+    taken = {job["model"] for one in pages for job in one["jobs"]}
+    taken |= {DEFAULT_MODEL, *service.registry.names()}
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)
 

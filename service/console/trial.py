@@ -10,7 +10,7 @@ from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.predicting import predict
 from bpserve.service.options import PredictRequest
-from bpserve.service.web.answers import as_json
+from bpserve.service.web.answers import as_document
 
 
 def try_record(loaded: Loaded, typed: dict[str, str], limits: Limits) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def try_record(loaded: Loaded, typed: dict[str, str], limits: Limits) -> dict[st
         if pasted or not faults:
             return {"faults": {"": error.message.removeprefix("Record 0, ")}}
         return {"faults": faults}
-    reply = parse_json(as_json(outcome, {}))
+    reply = as_document(outcome, {})
     blanks = [] if pasted else [name for name in schema.used_names if record.get(name) is None]
     return {**reply["predictions"][0], "warnings": reply["warnings"], "blanks": blanks}
 

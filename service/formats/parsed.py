@@ -62,21 +62,17 @@ class Expected:
     def for_schema(cls, schema: Schema, target: str, keeps_all: bool = False) -> "Expected":
         """For predicting, which reads no target."""
         numeric = [field for field in schema.used_fields if isinstance(field, NumericField)]
-        used, notations = (
-            _loose(schema.used_names),
-            {loose_name(one.name): one.notation for one in numeric},
-        )
+        used = _loose(schema.used_names)
+        notations = {loose_name(one.name): one.notation for one in numeric}
         gatherers = _loose([field.name for field in schema.used_fields if field.gathers])
-        names, target = used | {loose_name(target)}, loose_name(target)
         return cls(
-            names,
-            used.difference(notations),
-            used,
-            frozenset(),
-            keeps_all,
-            target,
-            notations,
-            gatherers,
+            names=used | {loose_name(target)},
+            text=used.difference(notations),
+            wanted=used,
+            keeps_all=keeps_all,
+            target=loose_name(target),
+            notations=notations,
+            gatherers=gatherers,
         )
 
     def keeping(self, names: Sequence[str]) -> "Expected":

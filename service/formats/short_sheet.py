@@ -41,14 +41,17 @@ def read_short_sheet(data: Bytes, options: FileOptions, expected: Expected) -> P
     for cells, is_numeric in zip(zip(*rows, strict=True), numeric, strict=True):
         if not is_numeric:
             columns.append(tuple(map(str.strip, cells)))
-        elif _PLAIN_NUMBERS.fullmatch(joined := ",".join(cells) + ",") and joined.count(",") == len(
-            cells
-        ):
+        elif _are_plain_numbers(cells):
             columns.append(tuple([float(cell) if cell else None for cell in cells]))
         else:
             return None
     table = Table(len(rows), dict(zip(names, columns, strict=True)))
     return Parsed(table, lines=range(2, len(rows) + 2))
+
+
+def _are_plain_numbers(cells: tuple[str, ...]) -> bool:
+    joined = ",".join(cells) + ","
+    return bool(_PLAIN_NUMBERS.fullmatch(joined)) and joined.count(",") == len(cells)
 
 
 @lru_cache(maxsize=256)

@@ -73,10 +73,8 @@ def read_request(
         if size is None:
             cells = _from_json(tensor)
         elif type(size) is int and 0 <= size <= len(body) - offset:
-            cells, offset = (
-                _from_binary(tensor, memoryview(body)[offset : offset + size]),
-                offset + size,
-            )
+            cells = _from_binary(tensor, memoryview(body)[offset : offset + size])
+            offset += size
         else:
             raise _malformed(f"binary_data_size of {quote(tensor.name)} does not fit the body.")
         if len(cells) != math.prod(tensor.shape) or 0 in tensor.shape[1:]:

@@ -64,12 +64,8 @@ class Memory:
     def __init__(
         self, store: RecordStore, recorder: Recorder, registry: Registry, catalog: Catalog
     ) -> None:
-        self.store, self._recorder, self._registry, self._catalog = (
-            store,
-            recorder,
-            registry,
-            catalog,
-        )
+        self.store, self._recorder = store, recorder
+        self._registry, self._catalog = registry, catalog
 
     def settle(self, name: str, waits: bool = True) -> None:
         """Bring the store up to the predictions that have been answered, by any worker."""
@@ -95,10 +91,8 @@ class Memory:
         findings = Findings(every_error=True)
         table.reject_strays(findings)
         ids = _column(table, "id", model.remember.id_field)
-        labels, read = (
-            _column(table, "label", model.target),
-            outcome_reader(model.classes, table.conventions.is_sheet),
-        )
+        labels = _column(table, "label", model.target)
+        read = outcome_reader(model.classes, table.conventions.is_sheet)
         outcomes: dict[str, Label] = {}
         for row, (cell, label) in enumerate(zip(ids, labels, strict=True)):
             if (record_id := id_text(cell)) is None:

@@ -128,9 +128,8 @@ def _table(document: Any, schema: Schema, limits: Limits) -> Table:
         raise _malformed("Each row must be an object, or a list as long as the others.")
     if names is None or names == list(range(len(content[0]))):
         return by_position(schema, content)
-    if not isinstance(names, list) or not len(set(map(str, names))) == len(names) == len(
-        content[0]
-    ):
+    width = len(content[0])
+    if not isinstance(names, list) or not len(set(map(str, names))) == len(names) == width:
         raise _malformed("columns must hold one distinct name for each value in a row.")
     return Table(len(content), dict(zip(map(str, names), zip(*content, strict=True), strict=True)))
 

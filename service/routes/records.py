@@ -1,14 +1,11 @@
 """Outcomes, remembered records and performance."""
 
-from typing import Any
-
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError
 from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.memory import Receipt, RecordPage, StoredRecord
@@ -23,7 +20,7 @@ from bpserve.service.options import (
     RecordsQuery,
     validate,
 )
-from bpserve.service.web.answers import as_json
+from bpserve.service.web.answers import as_document
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply, no_content, query
 from bpserve.service.web.uploads import receive_upload
@@ -77,9 +74,7 @@ def get_record(name: str, id: str) -> Response:
         raise InputError("invalid_option", "This is a training record, with no answer to explain.")
     version, limits = service.catalog.get(name, stored["version"]), service.limits
     table = Table.from_records([stored["record"]], limits)
-    reply: Any = parse_json(
-        as_json(predict(version, table, PredictRequest(explain=True), limits), {})
-    )
+    reply = as_document(predict(version, table, PredictRequest(explain=True), limits), {})
     return json_reply({**reply["predictions"][0], "baseline": reply["baseline"], **stored})
 
 

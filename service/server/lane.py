@@ -91,9 +91,7 @@ class Lane:
             self._answer_all([request])
         else:
             self._waiting.append(request)
-            await asyncio.sleep(
-                0
-            )  # lets in the requests of this turn of the loop, and no later ones
+            await asyncio.sleep(0)  # lets in this turn's requests, and no later ones
             if self._waiting and self._waiting[0] is request:
                 batch, self._waiting = self._waiting, []
                 self._answer_all(batch)

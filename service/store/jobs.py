@@ -184,11 +184,8 @@ class JobStore:
             asked = connection.scalar(sa.select(jobs.c.tick).where(attempt.is_current()))
             if asked is None:
                 return None
-            version, name, report = (
-                add_version(connection, candidate, asked),
-                candidate.name,
-                candidate.report,
-            )
+            version = add_version(connection, candidate, asked)
+            name, report = candidate.name, candidate.report
             staged = sa.update(staged_uploads).filter_by(job=attempt.job)
             connection.execute(staged.values(version=version["version"]))
             result = {key: value for key, value in version.items() if key != "history"}

@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.evaluation.explanations import BASELINE
+from bpserve.models.evaluation.explanations import BASELINE, Explanation
 from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
@@ -19,11 +20,14 @@ from bpserve.service.operations.predicting import Outcome
 from bpserve.service.web.kept import Kept
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+_FEW_ANSWERS = 8  # up to here, dicts are quicker than structs
 
 
 class _Plain(msgspec.Struct, gc=False):
     label: Any
     probabilities: Any
+    sure: Any = msgspec.UNSET
+    id: Any = msgspec.UNSET
 
 
 @lru_cache(maxsize=256)
@@ -36,54 +40,51 @@ def _shares_type(names: tuple[str, ...]) -> type | None:
         return None
 
 
-def as_json(
-    outcome: Outcome, kept: Kept, own: Kept | None = None, top_k: int | None = None
-) -> bytes:
-    """With `own`, the records' cells by field, a rule names no category but the record's."""
-    model = outcome.version.model
-    labels, names, marks = outcome.labels(), model.class_names, outcome.marks()
-    is_plain = (
-        not (kept or outcome.findings.errors or outcome.explanation or outcome.activations)
-        and not (marks or top_k)
-        and outcome.fired is None
+def as_json(outcome: Outcome, kept: Kept, own: Kept | None, top_k: int | None) -> bytes:
+    extras = kept or top_k or outcome.findings.errors or outcome.explanation or outcome.activations
+    is_plain = not extras and outcome.fired is None and len(outcome.classes) > _FEW_ANSWERS
+    shares = _shares_type(tuple(outcome.version.model.class_names)) if is_plain else None
+    if shares is None:
+        return msgspec.json.encode(as_document(outcome, kept, own, top_k))
+    marks = outcome.marks()
+    columns = (marks.get(key, repeat(msgspec.UNSET)) for key in ("sure", "id") if marks)
+    chances = map(shares, *outcome.probabilities.T.tolist())
+    return msgspec.json.encode(
+        _reply(outcome, list(map(_Plain, outcome.labels(), chances, *columns)))
     )
-    shares = _shares_type(tuple(names)) if is_plain and len(labels) > 8 else None
-    predictions: list[Any]
-    if shares is not None:
-        predictions = list(map(_Plain, labels, map(shares, *outcome.probabilities.T.tolist())))
-    elif top_k is not None:
-        predictions = [
-            {
-                "label": label,
-                "probabilities": dict(zip(map(names.__getitem__, places), row, strict=True)),
-            }
-            for label, places, row in zip(
-                labels, *(one.tolist() for one in _likeliest(outcome, top_k)), strict=True
-            )
-        ]
-    else:
-        predictions = [
-            {"label": label, "probabilities": dict(zip(names, row, strict=True))}
-            for label, row in zip(labels, outcome.probabilities.tolist(), strict=True)
-        ]
-    reply = {
+
+
+def _reply(outcome: Outcome, predictions: list[Any]) -> dict[str, Any]:
+    return {
         "model": outcome.version.name,
         "version": outcome.version.number,
         "predictions": predictions,
         "warnings": outcome.findings.warnings,
     }
-    for key, column in marks.items():
+
+
+def as_document(
+    outcome: Outcome, kept: Kept, own: Kept | None = None, top_k: int | None = None
+) -> dict[str, Any]:
+    """With `own`, the records' cells by field, a rule names no category but the record's."""
+    model = outcome.version.model
+    names, rows = model.class_names, outcome.probabilities
+    if top_k is None:
+        chances = [dict(zip(names, row, strict=True)) for row in rows.tolist()]
+    else:
+        ranked = zip(*(one.tolist() for one in _likeliest(outcome, top_k)), strict=True)
+        chances = [dict(zip(map(names.__getitem__, at), row, strict=True)) for at, row in ranked]
+    predictions: list[dict[str, Any]] = [
+        {"label": label, "probabilities": shares}
+        for label, shares in zip(outcome.labels(), chances, strict=True)
+    ]
+    reply = _reply(outcome, predictions)
+    for key, column in outcome.marks().items():
         for prediction, mark in zip(predictions, column, strict=True):
             prediction[key] = mark
-    if (explanation := outcome.explanation) is not None:
+    if outcome.explanation is not None:
         reply["baseline"] = BASELINE
-        for row, prediction in enumerate(predictions):
-            parts = zip(explanation.fields, explanation.contributions[row].tolist(), strict=True)
-            prediction["contributions"] = dict(parts)
-            if explanation.words is not None:
-                prediction["words"] = explanation.words[row]
-            prediction["score"] = float(explanation.scores[row])
-            prediction["baseline_score"] = float(explanation.baseline_scores[row])
+        _add_explanation(predictions, outcome.explanation)
     if outcome.activations is not None:
         layers = [layer.tolist() for layer in outcome.activations]
         for row, prediction in enumerate(predictions):
@@ -98,7 +99,17 @@ def as_json(
     for name, cells in kept.items():
         for prediction, cell in zip(predictions, cells, strict=True):
             prediction.setdefault("kept", {})[name] = None if is_missing(cell) else cell
-    return msgspec.json.encode(reply)
+    return reply
+
+
+def _add_explanation(predictions: list[dict[str, Any]], explanation: Explanation) -> None:
+    arrays = explanation.contributions, explanation.scores, explanation.baseline_scores
+    contributions, scores, baseline_scores = (array.tolist() for array in arrays)
+    for row, prediction in enumerate(predictions):
+        prediction["contributions"] = dict(zip(explanation.fields, contributions[row], strict=True))
+        if explanation.words is not None:
+            prediction["words"] = explanation.words[row]
+        prediction["score"], prediction["baseline_score"] = scores[row], baseline_scores[row]
 
 
 def _likeliest(outcome: Outcome, count: int) -> tuple[Ints, Floats]:

@@ -44,10 +44,8 @@ class RecordStore:
 
     def add_predictions(self, batch: Predicted) -> None:
         """A prediction replaces any record with its id, and takes over that one's outcome."""
-        model, last_of = (
-            batch.model,
-            {key: at for at, key in enumerate(map(index.key_of, batch.ids))},
-        )
+        model = batch.model
+        last_of = {key: at for at, key in enumerate(map(index.key_of, batch.ids))}
         with self._database.writing() as (connection, _):
             if not connection.scalar(
                 sa.select(versions.c.number).filter_by(model=model, number=batch.version)

@@ -91,10 +91,8 @@ class Staging:
             self.adopt(model)
         for model in models:
             with self._database.writing() as (connection, _):
-                _drop(
-                    connection,
-                    [row.job for row in connection.execute(query.filter_by(model=model))],
-                )
+                unwanted = connection.execute(query.filter_by(model=model))
+                _drop(connection, [row.job for row in unwanted])
         return bool(models)
 
 
@@ -116,11 +114,8 @@ def _blocks(model: str, kind: blocks.Kind) -> sa.Select[int]:
 
 
 def _drop(connection: sa.Connection, job_ids: list[str]) -> None:
-    for model in set(
-        connection.scalars(
-            sa.select(staged_uploads.c.model).where(staged_uploads.c.job.in_(job_ids))
-        )
-    ):
+    models = sa.select(staged_uploads.c.model).where(staged_uploads.c.job.in_(job_ids))
+    for model in set(connection.scalars(models)):
         theirs = sa.delete(record_blocks).filter_by(model=model, kind="staged")
         connection.execute(theirs.where(record_blocks.c.job.in_(job_ids)))
     connection.execute(sa.delete(staged_uploads).where(staged_uploads.c.job.in_(job_ids)))
