@@ -49,7 +49,7 @@ class TagsField(Field, frozen=True, kw_only=True, tag="tags"):
             if all(isinstance(member, str | bool) for member in members):
                 return not all(parse_number(str(one)) and "." in str(one) for one in members or "x")
             return _are_codes(lists, members)
-        return _separator(survey) is not None
+        return str in survey.types and _separator(survey) is not None
 
     @classmethod
     def fit(cls, survey: Survey) -> Self:
