@@ -1,6 +1,8 @@
 """The one mapping from exceptions to RFC 9457 problems."""
 
+import contextlib
 import errno
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import NotRequired
 
@@ -9,6 +11,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, RecordError
+from bpserve.service.logs import log_fault
 
 DATABASE_FAULTS = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 NO_DATABASE = "The database does not answer. Try again shortly."
@@ -83,3 +86,14 @@ def problem_of(error: BaseException) -> Problem:
     if isinstance(error, MemoryError):
         return problem("out_of_memory", "The server has too little memory for this input.")
     return problem("internal_error", "The service failed unexpectedly. Its log has the details.")
+
+
+@contextlib.contextmanager
+def surviving(task: str) -> Iterator[None]:
+    """For one round of a background thread, whose end nobody would notice."""
+    try:
+        yield
+    except DATABASE_FAULTS:
+        pass
+    except Exception as error:
+        log_fault(f"{task} failed", error)

@@ -20,6 +20,7 @@ def server(tmp_path_factory):
     started = Server(tmp_path_factory.mktemp("server"), workers=2).start()
     yield started
     started.kill()
+    assert not started.faults()
 
 
 @pytest.fixture(scope="session")
@@ -88,3 +89,4 @@ def store(request, tmp_path_factory):
         started = Server(tmp_path_factory.mktemp("store"), workers=2, database_url=url).start()
         yield started
         started.kill()
+        assert not started.faults()

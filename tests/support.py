@@ -194,6 +194,10 @@ class Server:
         self.signal_all(signal.SIGKILL)
         self.process.wait()
 
+    def faults(self):
+        """What it has logged that nobody foresaw."""
+        return re.findall(r'.*(?:Traceback|"level":"error").*', self.log.read_text())
+
     def children(self, trainers):
         found = []
         for child in psutil.Process(self.process.pid).children():

@@ -19,6 +19,7 @@ from bpserve.models.training.plan import Plan
 from bpserve.models.training.splits import NOT_HELD_OUT, Splitter
 from bpserve.models.training.trainer import Trainer
 
+_UNSEEN_ERRORS = 0.5  # a hundred rows that are all right do not prove a million to one
 _NEW_ENTITY_SHARE = 0.25
 _ENOUGH_NEW_ROWS = 1_500  # each member that is trained to get there adds its time to the job's
 
@@ -39,7 +40,8 @@ def calibrate(
         )
     network, labels = classifier.network, data.labels[rows]
     if trained.is_held_out and network.output == "softmax":
-        temperature = fit_temperature(scores, labels, trained.examples[0].row_weights(rows))[0]
+        row_weights = trained.examples[0].row_weights(rows)
+        temperature = fit_temperature(scores, labels, row_weights, _UNSEEN_ERRORS)[0]
         scores, network = scores / temperature, network.tempered(temperature)
     probabilities = softmax(scores)
     cutoff = decided(data, probabilities)

@@ -15,7 +15,7 @@ from bpserve.models.training.loop import Progress, Runtime
 from bpserve.service.formats.reading import Body, model_in
 from bpserve.service.jobs.training import Training
 from bpserve.service.logs import log, log_fault
-from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of
+from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of, surviving
 from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
@@ -137,7 +137,7 @@ class Runner:
         """Publish progress until the attempt ends or is taken away. The supervisor ends a trainer
         that then stays silent, since it is in a call that cannot be interrupted."""
         while not self._ended.wait(_BEAT_SECONDS):
-            with contextlib.suppress(*DATABASE_FAULTS):
+            with surviving("publishing a job's progress"):
                 if not self._jobs.beat(self.attempt, self._progress):
                     break
             self._tell_supervisor(f"{self.attempt.job} {self.attempt.number}")

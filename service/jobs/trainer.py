@@ -14,7 +14,7 @@ from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.jobs.queue import MAIN, SPARE, Queue
 from bpserve.service.jobs.recovery import Recovery
 from bpserve.service.jobs.runner import Runner
-from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import ActiveJob, Attempt, JobStore
@@ -77,7 +77,7 @@ def main(parent: int, role: str) -> None:
 def _keep_tidy(records: RecordStore, settings: Settings) -> None:
     while True:
         time.sleep(_SWEEP_SECONDS)
-        with contextlib.suppress(*DATABASE_FAULTS):
+        with surviving("tidying remembered records"):
             records.tidy(settings.max_remembered_bytes)
 
 

@@ -17,8 +17,7 @@ from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.model import Model
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.parsed import Expected
-from bpserve.service.logs import log_fault
-from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
@@ -148,11 +147,10 @@ class Catalog:
 
     def _poll(self) -> None:
         while True:
-            try:
-                self.sync()
-                self._confirm_pointers()
-            except DATABASE_FAULTS:
-                self._revision = -1
-            except Exception as error:  # without this thread, a moved alias would go unnoticed
-                log_fault("polling for changes failed", error)
+            with surviving("polling for changes"):
+                try:
+                    self.sync()
+                    self._confirm_pointers()
+                except DATABASE_FAULTS:
+                    self._revision = -1
             time.sleep(_POLL_SECONDS)

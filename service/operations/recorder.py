@@ -18,7 +18,7 @@ from bpserve.models.fields.values import Values
 from bpserve.service import telemetry
 from bpserve.service.logs import log_fault
 from bpserve.service.operations.predicting import Outcome
-from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store.memory.blocks import Entry, encode_entry
 from bpserve.service.store.memory.index import AT_ONCE
@@ -131,13 +131,11 @@ class Recorder:
         next_tidy = time.monotonic() + _TIDY_SECONDS
         while True:
             time.sleep(FLUSH_SECONDS * (5 if self._is_failing else not self.is_behind))
-            self.flush()
-            if time.monotonic() > next_tidy:
-                try:
+            with surviving("storing predictions"):
+                self.flush()
+                if time.monotonic() > next_tidy:
+                    next_tidy = time.monotonic() + _TIDY_SECONDS
                     self._store.tidy(self._settings.max_remembered_bytes)
-                except DATABASE_FAULTS:
-                    pass
-                next_tidy = time.monotonic() + _TIDY_SECONDS
 
 
 def _predicted(parts: list[_Part]) -> Predicted:

@@ -39,6 +39,7 @@ _LIMITS = {
 _MOST_MICROSECONDS = 30_000  # if every cell were of its field's slowest sort
 _MOST_MULTIPLICATIONS = 200_000_000
 _EXPLAIN_COST = 10
+_WRITER_SECONDS = 0.02  # between looks at a writer that is behind; each takes the GIL from it
 _CHEAP_KINDS = ("numeric", "categorical", "vector")  # however long their cells
 
 _READERS: dict[str, Callable[..., Call]] = {
@@ -55,6 +56,7 @@ class _Waiting:
     read: Callable[[Context, WSGIEnvironment], Call]
     started: float
     answer: Answer | None = None
+    is_remembered: bool = False
 
 
 class Lane:
@@ -95,6 +97,8 @@ class Lane:
             if self._waiting and self._waiting[0] is request:
                 batch, self._waiting = self._waiting, []
                 self._answer_all(batch)
+        while request.is_remembered and self._service.recorder.is_behind:
+            await asyncio.sleep(_WRITER_SECONDS)
         return request.answer
 
     def _find_route(self, path: str) -> tuple[str, Callable[..., Call]] | None:
@@ -113,8 +117,7 @@ class Lane:
                 call = request.read(self._context, request.environ)
             except Exception:  # Flask will meet it again, and describe it
                 continue
-            if call.version.model.remember and self._service.recorder.is_behind:
-                continue  # on a thread, it can wait for the writer
+            request.is_remembered = call.version.model.remember is not None
             if _is_quick(call, request.environ[BODY_RECEIVED]):
                 groups.setdefault((request.route, id(call.version)), []).append((request, call))
         for (route, _), group in groups.items():

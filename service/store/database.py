@@ -14,7 +14,7 @@ import msgspec
 import sqlalchemy as sa
 
 from bpserve.service.logs import log
-from bpserve.service.problems import DATABASE_FAULTS
+from bpserve.service.problems import surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store import migrating
 from bpserve.service.store.tables import counters
@@ -114,7 +114,7 @@ class Database:
             threading.Thread(target=self._empty_log_later, daemon=True).start()
 
     def _empty_log_later(self) -> None:
-        with contextlib.suppress(*DATABASE_FAULTS):
+        with surviving("emptying the write-ahead log"):
             self._empty_log(math.inf, pause=0.5)
         self._emptying.release()
 

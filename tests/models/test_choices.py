@@ -92,3 +92,11 @@ def test_a_second_core_gives_the_same_weights_and_the_same_errors(monkeypatch):
     assert one.report["history"] == two.report["history"]
     with pytest.raises(InputError, match="diverged"):
         fit(customers(), cores=2, params={"learning_rate": 1e9})
+
+
+def test_a_few_rows_that_are_all_right_do_not_prove_certainty():
+    rng = np.random.default_rng(0)
+    records = [{"x": rng.normal(6 * (row % 2)), "label": row % 2} for row in range(100)]
+    metrics = fit(records).report["metrics"]
+    assert metrics["accuracy"] == 1
+    assert metrics["log_loss"] > 0.005

@@ -7,7 +7,11 @@ import signal
 import pytest
 
 from bpserve.client import Client, StatusError
-from tests.support import as_csv, codes, customers, eventually, problem, unique_name
+from bpserve.models.export import bundle
+from bpserve.service.app import create_app
+from bpserve.service.operations import recorder
+from bpserve.service.settings import Settings
+from tests.support import QUICK, as_csv, codes, customers, eventually, fit, problem, unique_name
 
 CSV = {"Content-Type": "text/csv"}
 
@@ -159,19 +163,37 @@ def test_a_new_class_is_a_wrong_answer(server):
     assert server.get(f"{path}/performance").json()["periods"][0]["metrics"]["accuracy"] == 0
 
 
-def test_sigterm_loses_none_and_predictions_expire_or_make_room(start):
+def test_a_prediction_expires_unless_it_has_an_outcome(store):
+    model = store.train(customers(), remember={"days": 2e-5})["model"]
+    first, second = (one["id"] for one in store.predict(model, customers(2))["predictions"])
+    store.post(f"/models/{model}/outcomes", {"outcomes": [{"id": first, "label": True}]})
+    eventually(lambda: store.get(f"/models/{model}/records/{second}").status_code == 404)
+    assert store.get(f"/models/{model}/records/{first}").ok
+    assert not store.faults()
+
+
+def test_writing_goes_on_after_an_unexpected_error(tmp_path, monkeypatch):
+    app = create_app(Settings(data_dir=tmp_path))
+    service, tidyings = app.extensions["bpserve"], []
+    service.import_bundle("kept", bundle.dumps(fit(customers(), remember=True, **QUICK)), True)
+    monkeypatch.setattr(recorder, "_TIDY_SECONDS", 0)
+    monkeypatch.setattr(service.memory.store, "tidy", lambda _: tidyings.append(1) or 1 / 0)
+
+    def stored():
+        return sum(tally.predictions for *_, tally in service.memory.store.totals("kept"))
+
+    for count in (1, 2):
+        app.test_client().post("/predict", json={"model": "kept", "records": customers(1)})
+        eventually(lambda count=count: stored() == count and tidyings, seconds=10)
+
+
+def test_sigterm_loses_none_and_old_predictions_make_room(start):
     server = start(max_remembered_bytes=100_000)
 
     def kept(model):
         return server.get(f"/models/{model}/records?limit=1000&order=unsure").json()["records"]
 
-    brief = server.train(customers(), remember={"days": 1e-5})["model"]
     model = server.train(customers(), remember=True)["model"]
-    first, second = (one["id"] for one in server.predict(brief, customers(2))["predictions"])
-    server.post(f"/models/{brief}/outcomes", {"outcomes": [{"id": first, "label": True}]})
-    eventually(lambda: server.get(f"/models/{brief}/records/{second}").status_code == 404)
-    assert server.get(f"/models/{brief}/records/{first}").ok
-
     for _ in range(20):
         server.predict(model, customers(1))
     server.process.send_signal(signal.SIGTERM)

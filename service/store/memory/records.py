@@ -177,9 +177,8 @@ class RecordStore:
         too much."""
         expiring = sa.select(records).order_by(records.c.expires_at).limit(index.AT_ONCE)
         sizes = sa.select(record_blocks.c.model).where(record_blocks.c.kind != "staged")
-        over = sizes.group_by(record_blocks.c.model).having(
-            sa.func.sum(record_blocks.c.size) > most_bytes
-        )
+        is_over = sa.func.sum(record_blocks.c.size) > sa.literal(most_bytes, sa.BigInteger)
+        over = sizes.group_by(record_blocks.c.model).having(is_over)
         has_erased = self.staging.tidy()
         while self._erase_where(expiring.where(records.c.expires_at < time.time())):
             has_erased = True
