@@ -20,7 +20,7 @@ from bpserve.service.store.jobs import ActiveJob
 
 MAIN, SPARE = "train", "spare"
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 2  # only a safety net: a free trainer wakes its queue when it sees a job waiting
 _WORKFLOW_VERSION = "2"  # pinned, so that a job queued before an upgrade is picked up after it
 _HEAD_START_SECONDS = 600  # of a quick job; a long one that has waited this long is not overtaken
 _PRIORITY_EPOCH = 1_700_000_000  # priorities are 32-bit

@@ -23,6 +23,7 @@ from bpserve.service.store.memory.records import RecordStore
 _TICK_SECONDS = 0.01
 _LOOK_SECONDS = 0.25
 _SWEEP_SECONDS = 1.0
+_TIDY_SECONDS = 3.0
 _OVERDUE_SECONDS = 0.3  # by now, a free main trainer would have taken the job
 
 
@@ -76,7 +77,7 @@ def main(parent: int, role: str) -> None:
 
 def _keep_tidy(records: RecordStore, settings: Settings) -> None:
     while True:
-        time.sleep(_SWEEP_SECONDS)
+        time.sleep(_TIDY_SECONDS)
         with surviving("tidying remembered records"):
             records.tidy(settings.max_remembered_bytes)
 

@@ -70,6 +70,12 @@ class ActiveJob(NamedTuple):
         return Attempt(self.id, self.turn)
 
 
+# Built once, since every idle trainer runs it several times a second.
+_ACTIVE_JOBS = (
+    sa.select(*jobs.c[ActiveJob._fields]).where(jobs.c.status.in_(ACTIVE)).order_by(jobs.c.tick)
+)
+
+
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -127,9 +133,8 @@ class JobStore:
 
     def active(self) -> list[ActiveJob]:
         """The oldest first."""
-        query = sa.select(*jobs.c[ActiveJob._fields]).where(jobs.c.status.in_(ACTIVE))
         with self._database.engine.connect() as connection:
-            return list(map(ActiveJob._make, connection.execute(query.order_by(jobs.c.tick))))
+            return list(map(ActiveJob._make, connection.execute(_ACTIVE_JOBS)))
 
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
