@@ -49,15 +49,17 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = self._joining = _Joining(transport)  # type: ignore[assignment]
-        self._head_bytes = self._silent_looks = self._unsent = 0
-        self._timer = self.loop.call_later(self.stall_seconds / _LOOKS, self._look)
+        self._head_bytes = self._unsent = 0
+        self._silent_seconds = 0.0
+        self._look_seconds = min(self.stall_seconds, self.timeout_keep_alive or 1) / _LOOKS
+        self._timer = self.loop.call_later(self._look_seconds, self._look)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._silent_looks, cycle = 0, self.cycle
+        self._silent_seconds, cycle = 0, self.cycle
         if cycle is not None and cycle.more_body:
             super().data_received(data)
             return
@@ -74,7 +76,10 @@ class Connection(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         self._joining.flush()  # a reply to HEAD has no body
-        super().on_response_complete()
+        self._silent_seconds = 0
+        # Otherwise it would only set a timer, which costs a twentieth of a small prediction.
+        if self.pipeline or self.flow.read_paused:
+            super().on_response_complete()
 
     def shutdown(self) -> None:
         """A connection that has only just been accepted is about to bring a request."""
@@ -88,12 +93,17 @@ class Connection(HttpToolsProtocol):
         is_receiving = self._head_bytes or (
             cycle and cycle.more_body and not cycle.response_started
         )
-        is_callers_turn = cycle is None or is_receiving or 0 < unsent == self._unsent
-        self._silent_looks, self._unsent = self._silent_looks + 1 if is_callers_turn else 0, unsent
-        self._timer = self.loop.call_later(self.stall_seconds / _LOOKS, self._look)
-        if self._silent_looks <= _LOOKS:
+        is_idle = cycle is not None and cycle.response_complete and not (is_receiving or unsent)
+        is_callers_turn = cycle is None or is_receiving or is_idle or 0 < unsent == self._unsent
+        silence, self._unsent = self._silent_seconds, unsent
+        self._silent_seconds = silence + self._look_seconds if is_callers_turn else 0
+        self._timer = self.loop.call_later(self._look_seconds, self._look)
+        allowed = self.timeout_keep_alive if is_idle else self.stall_seconds
+        if not is_callers_turn or silence < allowed:
             return
-        if is_receiving and not self.transport.is_closing():
+        if is_idle:
+            self.transport.close()
+        elif is_receiving and not self.transport.is_closing():
             seconds = f"{self.stall_seconds:g} seconds (BPSERVE_STALL_SECONDS)"
             self._refuse("request_timeout", f"The rest of the request did not come in {seconds}.")
         else:

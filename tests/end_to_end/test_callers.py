@@ -3,6 +3,7 @@
 import json
 import socket
 import sys
+import time
 
 import psutil
 import pytest
@@ -33,7 +34,13 @@ def connect(server):
 
 
 def test_silent_stalled_and_departed_callers_are_dropped(start):
-    server = start(stall_seconds=0.5)
+    server = start(stall_seconds=0.5, keep_alive_seconds=2)
+    with connect(server) as idle:
+        for pause in (0, 1):  # longer than a stall
+            time.sleep(pause)
+            idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert b'"ok"' in idle.recv(999)
+        assert idle.recv(99) == b""
     with connect(server) as silent, connect(server) as mid_head, connect(server) as mid_body:
         mid_head.sendall(b"POST /train HTTP/1.1\r\nHo")
         mid_body.sendall(head("/train", 99) + b"[")
