@@ -13,6 +13,7 @@ from bpserve.models.training.plan import Plan
 from bpserve.models.training.screening import hashed_features
 
 _FEWEST_STEPS = 200  # a small table needs many epochs to get anywhere
+_ROWS_FOR_FULL_WIDTH, _FEWEST_UNITS = 1_000, 48  # on fewer rows, more units only take longer
 _FLAGGED_ROWS = 400  # held out above a flag rate's threshold, they place it to within a tenth
 _MOST_PIECES = 1_500  # wide tables get fewer for each number, to stay affordable
 _MOST_SPARSE_WEIGHTS = 16_000_000  # 32 MB in a version
@@ -119,7 +120,9 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     vector_inputs = sum(feature.size for feature in schema.features if feature.form == "vector")
     # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
     is_rich = vector_inputs * rows >= 2_000_000
-    width = effort.widths[rows >= 10_000]
+    # Pruning finds a simpler network inside a wide one.
+    narrowing = 1 if data.options.is_pruned else min(rows / _ROWS_FOR_FULL_WIDTH, 1) ** 0.5
+    width = max(16 * round(effort.widths[rows >= 10_000] * narrowing / 16), _FEWEST_UNITS)
     if len(data.classes) > _MANY_CLASSES or is_rich:
         width = 2 * effort.widths[1]
     batch_size = params.batch_size or min(max(2 ** round(math.log2(3.5 * rows**0.5)), 16), 512)
