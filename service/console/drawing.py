@@ -61,6 +61,8 @@ def _sources(model: Model) -> tuple[list[str], Floats]:
         name = one["field"]
         if "category" in one:
             name = f"{name} = {label_text(one['category'])}"
+        elif one["kind"] in ("missing", "unknown"):
+            name = f"{name} is {one['kind']}"
         held = strongest.setdefault(name, weights)
         strongest[name] = np.where(np.abs(weights) > np.abs(held), weights, held)
     if (sparse := model.network.sparse_weights) is not None:

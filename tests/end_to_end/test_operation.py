@@ -1,8 +1,12 @@
 """What an operator relies on: backups, platforms' variables, and a store that has been damaged."""
 
+import gzip
+import os
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -150,3 +154,14 @@ def test_the_poller_outlives_an_unexpected_error(server, monkeypatch):
     monkeypatch.setattr(catalog, "sync", lambda: polls.append(1) or 1 / (len(polls) - 1))
     catalog.get(model, "live")
     eventually(lambda: len(polls) > 1, seconds=10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")
+def test_a_refused_upload_leaves_no_spool_file_open(start):
+    server = start(trainers=0, prefix=["prlimit", f"--fsize={2 << 20}"])
+    (worker,) = server.children(trainers=False)
+    body = b"x" * (5 << 20)
+    for sent in (body, gzip.compress(body)):
+        problem(server.post("/train", data=sent), 507, "storage_full")
+        held = [os.path.realpath(one) for one in Path(f"/proc/{worker.pid}/fd").iterdir()]
+        assert not [path for path in held if "/spool/" in path]
