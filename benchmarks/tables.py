@@ -51,7 +51,7 @@ class Split:
     train: bytes
     test: bytes
     truth: list
-    is_all_codes: bool
+    is_all_codes: bool = False
 
 
 def load(name: str) -> tuple[pd.DataFrame, str]:
