@@ -21,6 +21,7 @@ _CLUSTERED_SCORES = 30_000  # rows times classes, which the time grows with
 _MOST_COMBINATIONS = 3_000  # past this, only those that occur are put through the network
 _MOST_TABLE_ROWS = 500
 _FEW_COMBINATIONS = 64
+_FURTHER_LOSSES = (0, 0.01, 0.03)  # of the answers, given up for a class table that is short enough
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,13 @@ def cluster_a_layer(
             break
     if best is None:
         return None
-    table = _class_table(best[1], best[1].clusters(layers[best[0]]), best[2])
-    return None if table is None else ClusteredLayer(best[0], best[1], table)
+    layer, clustering, decide = best
+    for loss in _FURTHER_LOSSES:
+        if loss:
+            clustering = cluster(layers[layer][sample], decide, wanted - loss)[0]
+        if table := _class_table(clustering, clustering.clusters(layers[layer]), decide):
+            return ClusteredLayer(layer, clustering, table)
+    return None
 
 
 def _answers(classifier: Classifier, layer: int, activations: Floats) -> Ints:

@@ -54,6 +54,14 @@ def test_too_many_units_are_said_so(monkeypatch):
     assert "no_derivation" in codes(model.report)
 
 
+def test_a_class_table_that_is_too_long_gets_coarser_clusters(monkeypatch):
+    refusals, real = [None], layers._class_table
+    monkeypatch.setattr(
+        layers, "_class_table", lambda *args: refusals.pop() if refusals else real(*args)
+    )
+    assert fit(customers(), rules={"method": "clusters"}, recipe="fast").rules.derivation
+
+
 @given(st.lists(st.integers(0, 2), min_size=18, max_size=18))
 def test_merged_rows_give_every_combination_its_class(classes):
     cases = np.indices((3, 2, 3)).reshape(3, -1)
