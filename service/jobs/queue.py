@@ -4,6 +4,7 @@ A web worker only records a job, which keeps DBOS out of its start-up time and m
 then enqueues it with the job's id as the workflow's, so enqueueing it twice does no harm.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 
 from dbos import (
@@ -13,6 +14,7 @@ from dbos import (
     SetEnqueueOptions,
     SetWorkflowID,
     WorkflowStatus,
+    error,
 )
 
 from bpserve.service.store.database import Database
@@ -65,6 +67,7 @@ class Queue:
                 "log_level": "WARNING",
             }
         )
+        DBOS.logger.addFilter(_is_news)
         DBOS.listen_queues([name])
         DBOS.launch()
 
@@ -105,3 +108,8 @@ class Queue:
 
     def forget(self, job_ids: list[str]) -> None:
         DBOS.delete_workflows(job_ids)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """DBOS logs an error for a workflow that is cancelled just as a trainer takes it."""
+    return not (record.exc_info and record.exc_info[0] is error.DBOSAwaitedWorkflowCancelledError)
