@@ -117,7 +117,6 @@ class Lane:
                 call = request.read(self._context, request.environ)
             except Exception:  # Flask will meet it again, and describe it
                 continue
-            request.is_remembered = call.version.model.remember is not None
             if _is_quick(call, request.environ[BODY_RECEIVED]):
                 groups.setdefault((request.route, id(call.version)), []).append((request, call))
         for (route, _), group in groups.items():
@@ -166,6 +165,7 @@ class Lane:
         for name, value in reply.headers:
             headers.append((name.encode(), value.encode()))
         request.answer = 200, headers, reply.body
+        request.is_remembered = bool(outcome.ids)
         seconds = time.perf_counter() - request.started
         if self._settings.log_every_request:
             log_request(request.environ, identifier, 200, seconds)
