@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any, Literal, Self, overload
 from urllib.parse import quote
 
@@ -123,7 +123,7 @@ class Client:
         done = 0
         for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
-                reply = self._json("POST", "/predict", payload)
+                reply = _document(self._post_batch(payload))
             _check_count(len(reply["predictions"]), records)
             options["version"] = reply["version"]
             if options.get("on_error") == "record":
@@ -141,9 +141,7 @@ class Client:
         done, is_first = 0, True
         for payload, records, lines_before in self._batches(data, batch_size, options):
             with _renumbering(done, lines_before):
-                response = self._transport.request(
-                    "POST", "/predict", payload, None, {"Accept": "text/csv"}
-                )
+                response = self._post_batch(payload, Accept="text/csv")
             options["version"] = int(response.headers["X-Model-Version"])
             _check_count(answers := int(response.headers["X-Record-Count"]), records)
             done += answers
@@ -153,6 +151,11 @@ class Client:
                 if len(warnings) < 100:
                     warnings[warning["message"]] = warning
         return list(warnings.values())
+
+    def _post_batch(self, payload: Payload, **headers: str) -> requests.Response:
+        """With a key, so that a retry gets the same ids and is remembered once."""
+        headers["Idempotency-Key"] = uuid.uuid4().hex
+        return self._transport.request("POST", "/predict", payload, None, headers)
 
     def _batches(
         self, data: Data, size: int, options: Document
@@ -183,7 +186,7 @@ class Client:
             return self._json("POST", _version(model, version, "evaluate"), payload)
 
     def outcomes(self, data: Data, model: str = "default", **options: Any) -> Document:
-        """Report true classes: records or a file with `id` and `label`."""
+        """Report true classes: records or a file with `id`, `label` and perhaps `at`."""
         with payloads.whole(data, options, "outcomes") as payload:
             return self._json("POST", _path("models", model, "outcomes"), payload)
 
@@ -191,14 +194,26 @@ class Client:
         return self._json("GET", _path("models", model, "performance"), by=by)
 
     def records(self, model: str = "default", order: str = "newest") -> Iterator[Document]:
-        """With the order "unsure", those that have no outcome, the least sure first."""
+        """The order "unsure" gives those with no outcome, and "labelled" those with one."""
         return self._pages("records", _path("models", model), order=order)
 
     def record(self, model: str, record_id: str, *, explain: bool = False) -> Document:
-        return self._json("GET", _path("models", model, "records", record_id), explain=explain)
+        return self._json("GET", _path("models", model, "record"), id=record_id, explain=explain)
+
+    def compare(
+        self, model: str, version: Reference, against: Reference = "live", **options: Any
+    ) -> Document:
+        """Replay the latest remembered predictions through two versions."""
+        path = _path("models", model, "compare")
+        return self._json("GET", path, version=version, against=against, **options)
+
+    def rename_classes(self, model: str, new_names: Mapping[Any, Any]) -> Document:
+        """Rename or merge classes in what the model remembers, and in later outcomes."""
+        payload = Payload(payloads.encode({"map": new_names}), "application/json")
+        return self._json("POST", _path("models", model, "classes"), payload)
 
     def erase_record(self, model: str, record_id: str) -> None:
-        self._delete(_path("models", model, "records", record_id))
+        self._delete(_path("models", model, "record"), id=record_id)
 
     def erase_records(self, model: str) -> None:
         self._delete(_path("models", model, "records"))
@@ -284,7 +299,9 @@ class Client:
         self._delete(_path("models", model))
 
     def _delete(self, path: str, **params: Any) -> None:
-        self._transport.request("DELETE", path, params=params, repeatable=False)
+        response = self._transport.request("DELETE", path, params=params, repeatable=False)
+        if response.status_code != 204:
+            raise _foreign_reply(response)
 
     def jobs(self, status: str | None = None) -> Iterator[Document]:
         """The newest first."""
@@ -331,12 +348,17 @@ def _document(response: requests.Response) -> Document:
     try:
         return msgspec.json.decode(response.content, type=dict)
     except msgspec.DecodeError:
-        raise BpserveError(f"{response.url} did not answer as bpserve does.") from None
+        raise _foreign_reply(response) from None
+
+
+def _foreign_reply(response: requests.Response) -> BpserveError:
+    return BpserveError(f"{response.url} did not answer as bpserve does.")
 
 
 def _path(*segments: Reference) -> str:
     for segment in segments:
-        if not str(segment).strip("."):  # "" and ".." would address the parent instead
+        # These would address something else, even escaped: proxies unescape and tidy a path.
+        if not str(segment).strip(".") or "/" in str(segment) or "\\" in str(segment):
             raise BpserveError(f"{segment!r} is not a name.")
     return "".join("/" + quote(str(segment), safe="") for segment in segments)
 

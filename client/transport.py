@@ -53,13 +53,15 @@ class Transport:
                 data=None if payload is None else payload.rewound(),
                 headers=headers,
                 timeout=(_CONNECT_SECONDS, self._timeout),
+                # A write that is redirected may be turned into a read, or sent to another path.
+                allow_redirects=method == "GET",
             )
         except requests.RequestException as error:
             last = getattr(error.args[0], "reason", None) if error.args else None
             is_late = isinstance(error, requests.Timeout) or isinstance(last, ReadTimeoutError)
             what = "gave no answer in time" if is_late else "cannot be reached"
             raise TransportError(f"The server at {self.url} {what}.") from error
-        if not response.ok:
+        if response.status_code >= 300:
             raise StatusError(_problem(response))
         return response
 
@@ -87,4 +89,9 @@ def _problem(response: requests.Response) -> dict[str, Any]:
     if response.headers.get("Content-Type", "").startswith("application/problem+json"):
         return dict(response.json())
     detail = f"HTTP {response.status_code} {response.reason}: {response.text[:300]}"
+    if response.is_redirect:
+        detail = (
+            f"The request was redirected to {response.headers['Location']}, and was not carried "
+            "out. Give the client the service's own address."
+        )
     return {"status": response.status_code, "code": "http_error", "detail": detail}

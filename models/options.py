@@ -1,6 +1,6 @@
 """What a caller may ask of training. The service validates requests against these classes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Len, Lt
@@ -79,11 +79,28 @@ class RuleOptions:
 
 
 @dataclass(frozen=True)
+class Assume:
+    """What it means when a prediction gets no outcome. Give `label` or `correct`."""
+
+    after_days: Annotated[float, Ge(0), Le(36_500)]
+    """How long to wait for an outcome."""
+    label: Label | None = None
+    """The record is then of this class."""
+    correct: bool | None = None
+    """The answer was then right."""
+
+    def __post_init__(self) -> None:
+        if (self.label is not None) == bool(self.correct):
+            raise ValueError('give either "label" or "correct": true')
+
+
+@dataclass(frozen=True)
 class Remember:
     days: Annotated[float, Gt(0), Le(36_500)] = 90
     """How long a prediction is kept without an outcome."""
     id_field: str | None = None
     """The field that identifies a record. Left out, the service makes ids."""
+    assume: Assume | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,5 +144,6 @@ class TrainOptions:
 def remembering(option: bool | Remember | dict[str, Any] | None) -> Remember | None:
     """From a request's option, or from a version's record of it."""
     if isinstance(option, dict):
-        return Remember(**option)
+        assume = option.get("assume")
+        return replace(Remember(**option), assume=Assume(**assume) if assume else None)
     return Remember() if option is True else option or None

@@ -46,6 +46,7 @@ def create_app(settings: Settings | None = None) -> Flask:
 def app_for(service: Service) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.extensions["bpserve"] = service
+    app.url_map.merge_slashes = False  # or /records//42 would be redirected to another record
     app.url_map.converters.update(name=NameConverter, version=ReferenceConverter)
     for module in (
         predictions,

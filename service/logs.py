@@ -43,5 +43,9 @@ def log(message: str, **details: Any) -> None:
     logger.info(message, extra={"details": details})
 
 
+def log_warning(message: str, **details: Any) -> None:
+    logger.warning(message, extra={"details": details})
+
+
 def log_fault(message: str, error: BaseException, **details: Any) -> None:
     logger.error(message, exc_info=error, extra={"details": details})

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictBool,
     TypeAdapter,
     ValidationError,
 )
@@ -67,6 +68,7 @@ Check = Literal[
     "worse_than_live",
     "labels_disagree",
     "likely_leak",
+    "feature_lost",
     "live_moved",
 ]
 Checks = Annotated[list[Check], BeforeValidator(_listed)]
@@ -135,6 +137,8 @@ class PredictRequest(ScoringQuery):
     """With "record", a bad record gets an error in its place and the rest are scored."""
     keep: Names = field(default_factory=list)
     """Input columns to repeat in each answer."""
+    remember: bool = True
+    """With false, a model that remembers does not keep these records."""
 
     @property
     def shows_rules(self) -> bool:
@@ -204,17 +208,41 @@ class ImportQuery(Request):
 
 @dataclass(frozen=True)
 class RecordsQuery(PageQuery):
-    after: (
-        Annotated[str, Field(pattern=r"^[0-9](\.[0-9]{1,30})?(e-[0-9]{1,3})?(_[0-9]{1,9}){2}$")]
-        | None
-    ) = None
+    after: Annotated[str, Field(pattern=r"^-?[0-4]?[0-9]{1,18}(_[0-9]{1,9}){2}$")] | None = None
     """The `next` of the page before."""
-    order: Literal["newest", "unsure"] = "newest"
+    order: Literal["newest", "unsure", "labelled"] = "newest"
 
 
 @dataclass(frozen=True)
-class RecordQuery(Request):
+class ExplainQuery(Request):
     explain: bool = False
+
+
+@dataclass(frozen=True)
+class IdQuery(Request):
+    id: Annotated[str, Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class RecordQuery(ExplainQuery, IdQuery):
+    pass
+
+
+@dataclass(frozen=True)
+class ReplayQuery(Request):
+    version: Reference
+    against: Reference = LIVE
+    limit: Annotated[int, Field(ge=1, le=20_000)] = 5_000
+    """How many of the latest predictions to replay."""
+
+
+@dataclass(frozen=True)
+class RenameRequest(Request):
+    map: Annotated[
+        dict[str, Annotated[str, Field(max_length=200)] | StrictBool | int | float],
+        Field(min_length=1),
+    ]
+    """Each class to rename, with its new name. A name that exists merges the two."""
 
 
 @dataclass(frozen=True)
@@ -229,6 +257,7 @@ _NESTED = {
     "decision": core.Decision,
     "rules": core.RuleOptions,
     "remember": core.Remember,
+    "assume": core.Assume,
 }
 
 
@@ -273,12 +302,13 @@ def _explained(kind: Any, error: ValidationError) -> InputError:
     for fault in faults:
         if fault["type"] == "unexpected_keyword_argument":
             *parents, key = map(str, fault["loc"])
-            owner = _NESTED[parents[0]] if parents else kind
+            named = [name for name in parents if name in _NESTED]
+            owner = _NESTED[named[-1]] if parents else kind
             known = [item.name for item in dataclasses.fields(owner)]
             hint = did_you_mean(key, [*known, *([] if parents else ["records"])])
             if not parents and kind is TrainRequest and key in core.Params.__annotations__:
                 hint = ' It belongs in "params".'
-            place = f" in {parents[0]}" if parents else ""
+            place = f" in {'.'.join(named)}" if parents else ""
             hint = hint or f" The keys are {', '.join(known)}."
             return InputError("unknown_key", f"Unknown key {quote(key)}{place}.{hint}")
     fault = max(faults, key=lambda fault: len(fault["loc"]))

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy
 from hypothesis import settings
 
-from tests.support import Server, customers, unique_name
+from tests.support import Local, Server, customers, unique_name
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -90,3 +90,27 @@ def store(request, tmp_path_factory):
         yield started
         started.kill()
         assert not started.faults()
+
+
+@pytest.fixture
+def open_local(tmp_path_factory):
+    opened = []
+
+    def open_app(folder=None, **settings):
+        opened.append(Local(folder or tmp_path_factory.mktemp("local"), **settings))
+        return opened[-1]
+
+    yield open_app
+    for one in opened:
+        one.service.close()
+
+
+@pytest.fixture
+def local(open_local):
+    return open_local()
+
+
+@pytest.fixture
+def local_store(database_url, open_local):
+    """The same on each database."""
+    return open_local(database_url=database_url)

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import psutil
+import psycopg
 import requests
 
 from bpserve.models.errors import Findings
@@ -24,9 +25,12 @@ from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import train
+from bpserve.service.app import create_app
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
+from bpserve.service.jobs.runner import Runner
 from bpserve.service.options import TrainRequest, validate
+from bpserve.service.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 BPSERVE = str(Path(sys.executable).with_name("bpserve"))
@@ -51,6 +55,14 @@ def customers(rows=400, seed=0):
 def as_csv(records, separator=","):
     rows = [list(records[0]), *(record.values() for record in records)]
     return "".join(separator.join("" if c is None else str(c) for c in row) + "\n" for row in rows)
+
+
+def with_ids(records, start=0):
+    return [{"ref": f"r/{at}", **one} for at, one in enumerate(records, start)]
+
+
+def unlabelled(records):
+    return [{key: cell for key, cell in one.items() if key != "label"} for one in records]
 
 
 def workbook(rows, *more_sheets):
@@ -150,7 +162,48 @@ def clean_environment(**settings):
     }
 
 
-class Server:
+class Caller:
+    """The calls that tests make often, over a subclass's `request`."""
+
+    def get(self, path, **arguments):
+        return self.request("GET", path, **arguments)
+
+    def post(self, path, document=None, **arguments):
+        if document is not None:
+            arguments["data"] = json.dumps(document)
+        return self.request("POST", path, **arguments)
+
+    def train(self, records, **options):
+        reply = self.post(
+            "/train", {"model": unique_name(), **QUICK, **options, "records": records}
+        )
+        assert reply.status_code == 201, reply.text
+        return reply.json()
+
+    def submit(self, records, **options):
+        reply = self.post(
+            "/train?wait=0", {"model": unique_name(), **QUICK, **options, "records": records}
+        )
+        assert reply.status_code in (201, 202), reply.text
+        return reply.headers["X-Job-ID"]
+
+    def job(self, job_id, *statuses):
+        def look():
+            job = self.get(f"/jobs/{job_id}").json()
+            return job if job["status"] in statuses else None
+
+        return eventually(look)
+
+    def predict(self, model, records, **options):
+        reply = self.post("/predict", {"model": model, **options, "records": records})
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def point(self, model, version, alias="live"):
+        return self.request("PUT", f"/models/{model}/aliases/{alias}", json={"version": version})
+
+
+class Server(Caller):
     """`bpserve serve` (or `worker`) in a process group of its own."""
 
     def __init__(self, folder, command="serve", prefix=(), **settings):
@@ -211,42 +264,67 @@ class Server:
         headers = self.headers | (headers or {})
         return requests.request(method, self.url + path, headers=headers, timeout=100, **arguments)
 
-    def get(self, path, **arguments):
-        return self.request("GET", path, **arguments)
+    def holds(self, word):
+        """Whether SQLite's files have it anywhere, or any of PostgreSQL's rows does."""
+        if (url := self._settings.get("database_url")) is None:
+            paths = list(self.folder.rglob("bpserve.sqlite*"))
+            return any(word.encode() in path.read_bytes() for path in paths)
+        with psycopg.connect(url) as connection:
+            tables = connection.execute(
+                "SELECT schemaname || '.' || tablename FROM pg_tables "
+                "WHERE schemaname IN ('public', 'dbos')"
+            ).fetchall()
+            rows = [
+                connection.execute(f"SELECT t::text FROM {name} t").fetchall() for (name,) in tables
+            ]
+        return any(form in str(rows) for form in (word, word.encode().hex()))
 
-    def post(self, path, document=None, **arguments):
-        if document is not None:
-            arguments["data"] = json.dumps(document)
-        return self.request("POST", path, **arguments)
 
-    def train(self, records, **options):
-        reply = self.post(
-            "/train", {"model": unique_name(), **QUICK, **options, "records": records}
+class _TestClientAdapter(requests.adapters.BaseAdapter):
+    def __init__(self, app):
+        self._app = app
+
+    def send(self, request, **_):
+        body = request.body.read() if hasattr(request.body, "read") else request.body
+        answer = self._app.test_client().open(
+            request.path_url, method=request.method, headers=dict(request.headers), data=body
         )
-        assert reply.status_code == 201, reply.text
-        return reply.json()
+        reply = requests.Response()
+        reply.status_code, reply.url, reply.request = answer.status_code, request.url, request
+        reply.headers.update(answer.headers)
+        reply.raw, reply.encoding = io.BytesIO(answer.data), "utf-8"
+        return reply
 
-    def submit(self, records, **options):
-        reply = self.post(
-            "/train?wait=0", {"model": unique_name(), **QUICK, **options, "records": records}
-        )
-        assert reply.status_code in (201, 202), reply.text
-        return reply.headers["X-Job-ID"]
+    def close(self):
+        pass
 
-    def job(self, job_id, *statuses):
-        def look():
-            job = self.get(f"/jobs/{job_id}").json()
-            return job if job["status"] in statuses else None
 
-        return eventually(look)
+class Local(Caller):
+    """The Flask app in this process. It runs each job at once, unless `holds_jobs` is set."""
 
-    def predict(self, model, records, **options):
-        reply = self.post("/predict", {"model": model, **options, "records": records})
-        assert reply.status_code == 200, reply.text
-        return reply.json()
+    def __init__(self, folder, **settings):
+        self.folder, self.holds_jobs = folder, False
+        self.app = create_app(Settings(data_dir=folder, **settings))
+        self.service = self.app.extensions["bpserve"]
+        self._session = requests.Session()
+        self._session.trust_env = False
+        self._session.mount("http://", _TestClientAdapter(self.app))
+        submit = self.service.submit
 
-    def point(self, model, version, alias="live"):
-        return self.request("PUT", f"/models/{model}/aliases/{alias}", json={"version": version})
+        def submit_and_run(*arguments):
+            job_id = submit(*arguments)
+            if not self.holds_jobs:
+                self.run(job_id)
+            return job_id
+
+        self.service.submit = submit_and_run
+
+    def run(self, job_id):
+        Runner(self.service.settings, self.service.database, self.service.jobs).run(job_id, {})
+        return self.get(f"/jobs/{job_id}").json()
+
+    def request(self, method, path, **arguments):
+        return self._session.request(method, f"http://localhost{path}", **arguments)
 
 
 def problem(reply, status, code):

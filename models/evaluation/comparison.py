@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import NO_ROWS, Bools, Floats, Ints
 from bpserve.models.errors import Findings
 from bpserve.models.evaluation.differences import (
     Answers,
@@ -41,6 +42,15 @@ class Comparison(TypedDict):
     candidate: Figures
 
 
+class Sources(NamedTuple):
+    """Where a training table's rows came from."""
+
+    first_sent_row: int = 0
+    """The rows before it were remembered, and not sent with this request."""
+    chosen_rows: Ints = NO_ROWS
+    """These got a label because live was unsure or wrong, so they cannot judge a version."""
+
+
 @dataclass(frozen=True)
 class Trial:
     """A new version's training table, and its answers to the rows that it held out."""
@@ -53,8 +63,11 @@ class Trial:
     probabilities: Floats
     answers: Ints
     groups: Ints
-    first_sent_row: int
-    """The table's rows before it were remembered, and not sent with this request."""
+    sources: Sources
+
+    def judged_on(self, kept: Bools) -> "Trial":
+        names = ("held_out", "probabilities", "answers", "groups")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
 
 @dataclass
@@ -74,8 +87,10 @@ def compare(
     limits: Limits,
     sentence_encoder: Callable[[], SentenceEncoder],
 ) -> Verdict:
+    is_fair = ~np.isin(trial.rows, trial.sources.chosen_rows)
+    trial = trial.judged_on(is_fair[trial.held_out])
     held = len(trial.held_out)
-    others = np.setdiff1d(np.arange(len(trial.rows)), trial.held_out)
+    others = np.setdiff1d(np.flatnonzero(is_fair), trial.held_out)
     rows = np.append(trial.held_out, np.random.default_rng(0).permutation(others)[:_MOST_ROWS])
     table, labels = trial.table.take(trial.rows[rows]), trial.labels[rows]
     values = live.schema.read(table, Findings(every_error=True), limits, sentence_encoder)
@@ -114,6 +129,8 @@ def compare(
         verdict.worse = worse_on(counted)
         return verdict
     promise, figures = live.report["metrics"], candidate.report["metrics"]
+    if held and not is_fair.all():
+        figures = figures_on(np.arange(held))
     if _lacks_a_field(live, values) or not held:  # callers may still send what these rows lack
         verdict.worse = worse_figures(promise, figures, reweighted)
     else:
@@ -122,7 +139,7 @@ def compare(
             # Live may have learnt these rows, so its lead counts only if its own figure agrees.
             verdict.worse = worse_figures(promise, figures_on(old), reweighted) and lead
     # A month of bad labels would hide among the others, so each source is also checked alone.
-    is_sent, places = trial.rows[rows] >= trial.first_sent_row, _places(live, candidate)
+    is_sent, places = trial.rows[rows] >= trial.sources.first_sent_row, _places(live, candidate)
     for subset in (np.ones(len(rows), bool), is_new, is_sent, is_new & ~is_sent):
         fault = swapped_labels(live.report, places, theirs.take(subset), labels[subset])
         if not fault and np.count_nonzero(subset[:held]) >= _FEWEST_TO_JUDGE:

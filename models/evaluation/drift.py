@@ -54,12 +54,16 @@ def drift_of(name: str, kind: str, trained: list[float], shares: Floats, rows: i
     old = np.array(trained)
     new, floor = KINDS[kind].allowing_for_time(old, shares), 0.5 / min(rows, 5_000)
     psi = (new - old) @ np.log((new + floor) / (old + floor))
-    by_chance = 3 * np.count_nonzero(old) / rows
     return {
         "field": name,
         "kind": kind,
         "psi": figure(psi),
-        "drifted": bool(psi > _DRIFTED + by_chance),
+        "drifted": psi_beyond_chance(float(psi), trained, rows) > _DRIFTED,
         "missing_rate": figure(new[0]),
         "training_missing_rate": figure(old[0]),
     }
+
+
+def psi_beyond_chance(psi: float, trained: list[float], rows: int) -> float:
+    """With no drift, the index is about the number of bins over the number of rows."""
+    return max(figure(psi - 3 * np.count_nonzero(trained) / rows), 0.0)

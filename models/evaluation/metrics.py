@@ -123,12 +123,16 @@ def measure(
     return metrics
 
 
+def proportion_margin(hits: float, rows: int) -> float:
+    """Half the width of Agresti and Coull's 95% interval."""
+    share = (hits + 2) / (rows + 4)
+    return 1.96 * math.sqrt(share * (1 - share) / (rows + 4))
+
+
 def from_confusion(confusion: Ints, classes: Sequence[Label], least_margin: float = 0) -> Counted:
-    """The margin is half the width of Agresti and Coull's 95% interval."""
     right, support, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     f1, rows = 2 * right / np.maximum(support + answered, 1), int(support.sum())
-    share = (right.sum() + 2) / (rows + 4)
-    margin = 1.96 * math.sqrt(share * (1 - share) / (rows + 4))
+    margin = proportion_margin(right.sum(), rows)
     return {
         "rows": rows,
         "accuracy": figure(right.sum() / rows),

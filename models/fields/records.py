@@ -1,23 +1,31 @@
 """A table's rows as JSON records that mean the same without their file."""
 
+import hashlib
+import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import repeat
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 
 from bpserve.models.errors import Findings
 from bpserve.models.fields.field import Reading
 from bpserve.models.fields.schema import Schema
-from bpserve.models.limits import Limits
-from bpserve.models.table.cells import ABSENT, Scalar, is_missing, plain
+from bpserve.models.table.cells import ABSENT, Scalar, category_key, is_missing, loose_name, plain
 from bpserve.models.table.columns import Coded, Column, Conventions, Table, cells_of, find_column
+from bpserve.models.table.nesting import entries, parents, parsed_cell
+from bpserve.models.table.numbers import PLAIN_NUMBER
+
+_ID_ENDINGS = [f"{row:06x}" for row in range(1000)]  # formatting is most of the cost of an id
 
 
 def as_records(table: Table, schema: Schema) -> Iterator[dict[str, Any]]:
     columns = [_cells(name, column, table, schema) for name, column in table.columns.items()]
     names, rows = list(table.columns), zip(*columns, strict=True) if columns else [()] * table.rows
     if not table.ragged:
-        return (dict(zip(names, row, strict=True)) for row in rows)
+        return map(dict, map(zip, repeat(names), rows))
     return (
         {name: cell for name, cell in zip(names, row, strict=True) if cell is not ABSENT}
         for row in rows
@@ -41,14 +49,62 @@ def _cells(name: str, column: Column, table: Table, schema: Schema) -> Sequence[
 
 def id_text(cell: object) -> str | None:
     """None for a cell that cannot be an id."""
-    is_id = isinstance(cell, str | int | float) and not is_missing(cell)
+    if type(cell) is str:
+        return cell.strip() or None
+    is_id = isinstance(cell, int | float) and not is_missing(cell)
     return str(plain(cast(Scalar, cell))) if is_id else None
 
 
-def given_ids(table: Table, id_field: str | None, limits: Limits) -> list[str | None]:
-    if id_field is not None:
-        if find_column(id_field, table.columns) is None:
-            table = table.flattened(limits)
-        if (found := find_column(id_field, table.columns)) is not None:
-            return list(map(id_text, cells_of(table.columns[found])))
-    return [None] * table.rows
+def made_ids(count: int, digest: bytes | None = None) -> list[str]:
+    """Random ones, or those that follow from a request's digest."""
+    start = f"p-{(digest or os.urandom(13))[:13].hex()}"
+    if count <= len(_ID_ENDINGS):
+        return [start + ending for ending in _ID_ENDINGS[:count]]
+    return [f"{start}{row:06x}" for row in range(count)]
+
+
+def given_ids(table: Table, id_field: str | None) -> list[str | None]:
+    """Only the objects on the way to a nested id are opened, so no other cell can be at fault."""
+    ids: list[str | None] = [None] * table.rows
+    if id_field is None:
+        return ids
+    if (found := find_column(id_field, table.columns)) is not None:
+        ids = list(map(id_text, cells_of(table.columns[found])))
+    for parent in parents(id_field):
+        if None in ids and (found := find_column(parent, table.columns)) is not None:
+            inner = (
+                _nested(cell, id_field[len(parent) + 1 :])
+                for cell in cells_of(table.columns[found])
+            )
+            ids = [own or id_text(cell) for own, cell in zip(ids, inner, strict=True)]
+    return ids
+
+
+def _nested(cell: object, path: str) -> object:
+    if isinstance(cell, dict):
+        for name in (path, *parents(path)):
+            if (key := find_column(name, cell)) is not None:
+                return cell[key] if name == path else _nested(cell[key], path[len(name) + 1 :])
+    return None
+
+
+def record_digest(record: dict[str, Any], target: str) -> int:
+    """64 bits that two records share if their fields have the same values, whatever their order,
+    their format and their label. Databases store it, so it must never change."""
+    cells, label = [], _loose_name(target)
+    for key, cell in entries(record):
+        if (name := _loose_name(key)) != label and not is_missing(cell):
+            cells.append(f"{name}={_canonical(cell)}")
+    text = "\n".join(sorted(cells)).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), signed=True)
+
+
+_loose_name = lru_cache(maxsize=4096)(loose_name)
+
+
+def _canonical(cell: Any) -> str | None:
+    if isinstance(cell := parsed_cell(cell), list | dict):
+        return msgspec.json.encode(cell, order="sorted").decode()
+    if type(cell) is str and PLAIN_NUMBER.fullmatch(cell) and "." in cell:
+        return str(plain(float(cell)))  # a file writes 1.50 where JSON has 1.5
+    return category_key(cell, fold_case=True)

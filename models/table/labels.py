@@ -1,8 +1,9 @@
 """From the target column to classes."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import inf
 from typing import Any
 
@@ -20,6 +21,7 @@ UNLABELLED = -1
 MOST_UNLABELLED = 0.2
 """The share of records that may be left out unasked. More is likelier a mistake than a few gaps."""
 
+_LONGEST_NEW_LABEL = 200
 _MOST_FRACTIONS = 21  # 0 to 10 in halves; more would let rounded measurements pass for classes
 _FEWEST_REPEATS = 3  # of most fractional classes; a few measurements coincide by chance
 _PAIRS = "yes/no y/n true/false t/f ja/nein ja/nee oui/non si/no sí/no sim/não 是/否"
@@ -131,6 +133,13 @@ def _refuse_case_twins(classes: dict[str, Label]) -> None:
 
 def read_labels(name: str, column: Column, classes: Sequence[Label], findings: Findings) -> Ints:
     """Each row's index into `classes`, or UNLABELLED."""
+    return np.asarray(
+        interpret(name, column, label_finder(classes), UNLABELLED, findings), np.int32
+    )
+
+
+def label_finder(classes: Sequence[Label]) -> Callable[[object], int]:
+    """Raises ValueError for a label that is none of the classes."""
     exact = {category_key(label, False): index for index, label in enumerate(classes)}
     folded = {category_key(label, True): index for index, label in enumerate(classes)}
     words_are_gaps = _leave_no_room_for_words(classes)
@@ -146,7 +155,7 @@ def read_labels(name: str, column: Column, classes: Sequence[Label], findings: F
             raise ValueError(f"{quote(cell)} is not one of the classes {quote_some(classes)}.")
         return found
 
-    return np.asarray(interpret(name, column, index, UNLABELLED, findings), np.int32)
+    return index
 
 
 def class_index(label: Label, classes: Sequence[Label], option: str) -> int:
@@ -162,26 +171,40 @@ def class_index(label: Label, classes: Sequence[Label], option: str) -> int:
     return index
 
 
-def outcome_reader(classes: Sequence[Label], is_text: bool) -> Callable[[Any], Label]:
+def outcome_reader(
+    classes: Sequence[Label], is_text: bool, others: Callable[[], list[Label]], limits: Limits
+) -> Callable[[Any], Label]:
     """Reads a cell as one of the classes, or as a new one of their type. Raises ValueError.
 
-    `is_text` says that cells come from a file, where a number is text too.
+    `is_text` says that cells come from a file, where a number is text too. `others` gives the
+    classes of earlier outcomes, and is called only if a cell is none of `classes`.
     """
     kinds = {float if type(label) is int else type(label) for label in classes}
     words = {bool: "true or false", float: "a number", str: "text"}
+    index_of = label_finder(classes)
 
-    @lru_cache(typed=True)
+    @cache
+    def further() -> dict[str | None, Label]:
+        return {category_key(label, True): label for label in others() if label not in classes}
+
+    @lru_cache(maxsize=4096, typed=True)
     def read(cell: Any) -> Label:
-        findings = Findings()
-        if (index := int(read_labels("", (cell,), classes, findings)[0])) != UNLABELLED:
-            return classes[index]
-        if not findings.errors:
+        with contextlib.suppress(ValueError):
+            if (index := index_of(cell)) != UNLABELLED:
+                return classes[index]
+            cell = None
+        if cell is None:
             raise ValueError("the label is missing.")
         is_number = float in kinds and is_text and PLAIN_NUMBER.fullmatch(cell)
         new = plain(float(cell) if is_number else cell)
         if (float if type(new) is int else type(new)) not in kinds - {bool} or new in (inf, -inf):
             expected = " or ".join(sorted(words[kind] for kind in kinds))
             raise ValueError(f"{quote(cell)} is of the wrong type: a label must be {expected}.")
-        return new
+        if len(str(new)) > _LONGEST_NEW_LABEL:
+            raise ValueError(f"a new label may have at most {_LONGEST_NEW_LABEL} characters.")
+        if (key := category_key(new, True)) not in further():
+            what = "classes among the outcomes (are the labels from the right column?)"
+            limits.check("classes", len(classes) + len(further()) + 1, what)
+        return further().setdefault(key, new)
 
     return lambda cell: read(cell) if isinstance(cell, Hashable) else read.__wrapped__(cell)

@@ -27,7 +27,13 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
-from bpserve.models.table.labels import MOST_UNLABELLED, UNLABELLED, find_classes, read_labels
+from bpserve.models.table.labels import (
+    MOST_UNLABELLED,
+    UNLABELLED,
+    class_index,
+    find_classes,
+    read_labels,
+)
 from bpserve.models.table.nesting import with_fleeting_keys_gathered
 from bpserve.models.training.precedent import Precedent
 
@@ -103,6 +109,7 @@ def read_dataset(
     labels = read_labels(options.target, target_column, classes, findings)
     findings.raise_errors()
     labelled = _labelled_rows(labels, classes, options, findings)
+    options = _with_assumed_class(options, classes)
     table = Table(table.rows, columns, table.ragged, conventions=table.conventions)
     if len(labelled) < table.rows:
         table, labels = table.take(labelled), labels[labelled]
@@ -141,6 +148,17 @@ def read_dataset(
 
 def _optional(field: AnyField) -> AnyField:
     return field if field.is_optional else structs.replace(field, has_missing=True)
+
+
+def _with_assumed_class(options: TrainOptions, classes: list[Label]) -> TrainOptions:
+    """With `remember.assume.label` spelt as its class is."""
+    remember = remembering(options.remember)
+    if remember is None or remember.assume is None or remember.assume.label is None:
+        return options
+    label = classes[class_index(remember.assume.label, classes, "remember.assume.label")]
+    return replace(
+        options, remember=replace(remember, assume=replace(remember.assume, label=label))
+    )
 
 
 def _id_field(options: TrainOptions) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from bpserve.models.arrays import Ints
 from bpserve.models.classifier import Classifier
 from bpserve.models.errors import Findings, Notice
-from bpserve.models.evaluation.comparison import Trial
+from bpserve.models.evaluation.comparison import Sources, Trial
 from bpserve.models.evaluation.metrics import Cutoff
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
@@ -38,6 +38,7 @@ from bpserve.models.training.splits import choose_splitter
 from bpserve.models.training.trainer import Trainer
 from bpserve.models.training.warnings import add_warnings
 
+_ALL_SENT = Sources()
 _SAMPLE_ROWS = 2_000  # for the inputs' mean
 
 
@@ -56,9 +57,8 @@ def train(
     runtime: Runtime,
     notes: Sequence[Notice] = (),
     precedent: Precedent | None = None,
-    first_new_row: int = 0,
+    sources: Sources = _ALL_SENT,
 ) -> Trained:
-    """The table's rows before `first_new_row` are ones that the model remembered."""
     started, findings = time.perf_counter(), Findings(warnings=list(notes))
     rng = np.random.default_rng(options.seed)
 
@@ -129,7 +129,7 @@ def train(
 
     # Look for leaks.
     leaks = []
-    if suspects := find_suspects(data, first_new_row, classifier.schema.used_names):
+    if suspects := find_suspects(data, sources.first_sent_row, classifier.schema.used_names):
         leaks = name_leaks(
             data, suspects, likeliest_accuracy, folds, splitter.groups, recipe, trainer, findings
         )
@@ -156,7 +156,7 @@ def train(
     if not trained.is_held_out:
         rows, probabilities = rows[:0], probabilities[:0]
     judged = rows, probabilities, model.decide(probabilities), splitter.groups[rows]
-    trial = Trial(table, data.source_rows, data.labels, *judged, first_new_row)
+    trial = Trial(table, data.source_rows, data.labels, *judged, sources)
     return Trained(model, trial, *labelled)
 
 

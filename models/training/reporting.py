@@ -79,10 +79,15 @@ def _given(options: TrainOptions) -> dict[str, Any]:
     given: dict[str, Any] = {"target": options.target}
     for name in (field.name for field in fields(TrainOptions)):
         if (value := getattr(options, name)) != getattr(usual, name):
-            given[name] = plain = msgspec.to_builtins(value)
-            if isinstance(plain, dict) and not isinstance(value, dict):
-                given[name] = {key: item for key, item in plain.items() if item is not None}
+            plain = msgspec.to_builtins(value)
+            given[name] = plain if isinstance(value, dict) else _without_nulls(plain)
     return given
+
+
+def _without_nulls(option: Any) -> Any:
+    if not isinstance(option, dict):
+        return option
+    return {key: _without_nulls(item) for key, item in option.items() if item is not None}
 
 
 def _importance(classifier: Classifier, baseline: Floats, values: Values) -> list[Importance]:

@@ -56,6 +56,9 @@ def train(client: "Client", file: IO[bytes] | None, as_json: bool, **given: Any)
 @click.option(
     "--on-error", type=click.Choice(["request", "record"]), help="record: score the rest."
 )
+@click.option(
+    "--no-remember", "remember", flag_value="false", default=None, help="Do not keep these records."
+)
 @shared.with_options
 @shared.output_option
 @shared.json_option

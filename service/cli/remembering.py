@@ -46,18 +46,53 @@ def performance(client: "Client", name: str, by: str, as_json: bool) -> None:
 @click.argument("name")
 @click.argument("record_id", metavar="[ID]", required=False)
 @click.option("--unsure", is_flag=True, help="Those with no outcome, the least sure first.")
-@click.option("--limit", default=100, show_default=True)
+@click.option("--labelled", is_flag=True, help="Those with an outcome, the latest first.")
+@click.option("--limit", default=100, show_default=True, type=click.IntRange(0))
 @click.option("--explain", is_flag=True, help="Explain the record's answer.")
 @shared.with_client
 def records(
-    client: "Client", name: str, record_id: str | None, unsure: bool, limit: int, explain: bool
+    client: "Client", name: str, record_id: str | None, limit: int, explain: bool, **orders: bool
 ) -> None:
     """Print the records that the model NAME remembers as JSON Lines, or the one with this ID."""
+    order, *others = [order for order, is_asked in orders.items() if is_asked] or ["newest"]
+    if others:
+        raise click.UsageError("Give either --unsure or --labelled.")
     if record_id is not None:
         shared.print_json(client.record(name, record_id, explain=explain))
         return
-    for record in islice(client.records(name, "unsure" if unsure else "newest"), limit):
+    for record in islice(client.records(name, order), limit):
         click.echo(json.dumps(record))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("version")
+@click.option("--against", default="live", show_default=True, help="A number or an alias.")
+@click.option("--limit", type=int, help="How many predictions to replay.  [default: 5000]")
+@shared.json_option
+@shared.with_client
+def compare(client: "Client", name: str, as_json: bool, **given: Any) -> None:
+    """Replay the latest predictions of the model NAME through VERSION and another."""
+    from bpserve.service.cli import reports
+
+    (shared.print_json if as_json else reports.print_replay)(client.compare(name, **given))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("pairs", metavar="OLD=NEW...", nargs=-1, required=True)
+@shared.json_option
+@shared.with_client
+def classes(client: "Client", name: str, pairs: tuple[str, ...], as_json: bool) -> None:
+    """Rename or merge classes in what the model NAME remembers."""
+    if unclear := [pair for pair in pairs if pair.count("=") != 1]:
+        raise click.BadParameter(f"{unclear[0]!r} is not OLD=NEW, with one equals sign.")
+    reply = client.rename_classes(name, dict(pair.split("=") for pair in pairs))
+    if as_json:
+        shared.print_json(reply)
+    else:
+        click.echo(f"The classes are now {', '.join(map(shared.printable, reply['classes']))}.")
+        click.echo(f"For answers to change, run: bpserve train --model {name} --add")
 
 
 @click.command()
@@ -75,4 +110,4 @@ def erase(client: "Client", name: str, record_ids: tuple[str, ...], everything: 
         client.erase_record(name, record_id)
 
 
-COMMANDS = [outcomes, performance, records, erase]
+COMMANDS = [outcomes, performance, records, compare, classes, erase]

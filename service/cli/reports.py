@@ -175,28 +175,46 @@ def print_model(model: Document) -> None:
 
 
 def print_performance(performance: Document) -> None:
-    if not performance["periods"]:
+    if not (periods := performance["periods"]):
         _say("No predictions are remembered yet. Train with --remember to keep them.")
         return
+    counts = ["version", "predictions", "outcomes"]
     _table(
-        [
-            performance["by"],
-            "version",
-            "predictions",
-            "outcomes",
-            "accuracy",
-            "promised",
-            "drifted",
-        ],
+        [performance["by"], *counts, "accuracy", "from", "promised", "status", "drifted"],
         (
             [
-                *(one[key] for key in ("start", "version", "predictions", "outcomes")),
-                "{accuracy:.1%} ± {accuracy_margin:.1%}".format(**one["metrics"])
-                if one["metrics"]
+                *(one[key] for key in ("start", *counts)),
+                "{accuracy:.1%} ± {margin:.1%}".format(**one["estimate"])
+                if one["estimate"]
                 else "",
+                one["estimate"]["basis"] if one["estimate"] else "",
                 f"{one['promised']['accuracy']:.1%}",
+                one["status"],
                 ", ".join(field["field"] for field in one["drift"] if field["drifted"]),
             ]
-            for one in performance["periods"]
+            for one in periods
         ),
     )
+    if any(one["outcomes_biased"] for one in periods):
+        _say("Some outcomes are not a fair sample, so the model's confidence was used instead.")
+
+
+def print_replay(replay: Document) -> None:
+    if not replay["records"]:
+        _say("There are no remembered predictions to replay.")
+    else:
+        agreement = (
+            "Versions {version} and {against} agree on {agreement:.1%} of {records:,} records."
+        )
+        _say(agreement.format(**replay))
+    if changes := replay["changes"][:20]:
+        header = [f"version {replay['against']}", f"version {replay['version']}", "records"]
+        _table(header, ([one["from"], one["to"], one["count"]] for one in changes))
+    if accuracy := replay["accuracy"]:
+        _say(
+            f"On {replay['outcomes']:,} outcomes that neither learnt from, version "
+            f"{replay['version']} is {accuracy['version']:.1%} right and version "
+            f"{replay['against']} {accuracy['against']:.1%}. A difference under "
+            f"{accuracy['margin']:.1%} may be chance."
+        )
+    _print_warnings(replay["warnings"])

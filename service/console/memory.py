@@ -10,6 +10,7 @@ from bpserve.models.table.columns import Table
 from bpserve.service.console.common import MODEL, blueprint, form, go, page
 from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.operations.outcomes import report_outcomes
 from bpserve.service.options import LIVE
 from bpserve.service.web.replies import current_service
 
@@ -30,7 +31,8 @@ def label(name: str) -> AnyResponse:
     service, outcome = current_service(), parse_json(form().get("outcome", "").encode())
     if not isinstance(outcome, dict):
         raise InputError("malformed_body", "Choose a class.")
-    service.memory.report_outcomes(name, Table.from_records([outcome], service.limits))
+    table = Table.from_records([outcome], service.limits)
+    report_outcomes(service.memory, service.settings, name, table)
     return go("unsure", name=name)
 
 

@@ -35,8 +35,7 @@ def model(name: str) -> Response:
     detail = service.registry.detail(name)
     live = service.registry.version(name, LIVE) if LIVE in detail["aliases"] else None
     remembers = bool(live and live.get("options", {}).get("remember"))
-    service.memory.settle(name, waits=remembers)
-    real = performance(name, service.memory.store.totals(name), by)
+    real = performance(service.memory, name, by)
     return page("model.html", model=detail, performance=real, remembers=remembers)
 
 

@@ -1,23 +1,52 @@
 """A retrain's options: the live version's, except where the request gives its own."""
 
+import contextlib
+import copy
 from dataclasses import replace
 from typing import Any
 
 from bpserve.models.errors import InputError
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
-from bpserve.models.table.cells import loose_name
+from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
-from bpserve.service.options import TrainRequest
+from bpserve.models.table.labels import label_finder, label_text
+from bpserve.service.options import TrainRequest, validate_training
+from bpserve.service.store.memory.renames import Renames
 
 _ABOUT_CLASSES = ("decision", "class_weight")
 
 
-def inherited(live: Model, given: dict[str, Any]) -> dict[str, Any]:
+def inherited(live: Model, given: dict[str, Any], renamed: Renames) -> dict[str, Any]:
     options = live.report.get("options") or _options_of_first_release(live)
+    if renamed.new_names and validate_training({"add": given.get("add")}).add:
+        options = _with_new_names(options, live, renamed)
     if loose_name(str(given.get("target", live.target))) != loose_name(live.target):
         options = {key: value for key, value in options.items() if key not in _ABOUT_CLASSES}
     return {key: value for key, value in options.items() if key not in given}
+
+
+def _with_new_names(options: dict[str, Any], live: Model, renamed: Renames) -> dict[str, Any]:
+    """Wherever an option names a class."""
+    options, index_of = copy.deepcopy(options), label_finder(live.classes)
+
+    def new_name(label: Label) -> Label:
+        return renamed(live.classes[index_of(label)])
+
+    remember = options.get("remember")
+    assume = remember.get("assume") if isinstance(remember, dict) else None
+    named = (
+        (options.get("decision"), "positive"),
+        (options.get("defaults"), live.target),
+        (assume, "label"),
+    )
+    for option, key in named:
+        if option and option.get(key) is not None:
+            with contextlib.suppress(ValueError):  # a default that no record needed
+                option[key] = new_name(option[key])
+    if isinstance(weights := options.get("class_weight"), dict):
+        options["class_weight"] = {label_text(new_name(one)): weights[one] for one in weights}
+    return options
 
 
 def _options_of_first_release(live: Model) -> dict[str, Any]:

@@ -15,15 +15,15 @@ from bpserve.models.training.loop import Progress, Runtime
 from bpserve.service.formats.reading import Body, model_in
 from bpserve.service.jobs.training import Training
 from bpserve.service.logs import log, log_fault
+from bpserve.service.options import validate_training
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of, surviving
 from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
-from bpserve.service.store.memory.records import RecordStore
-from bpserve.service.store.registry import Registry
 
 _BEAT_SECONDS = 0.25
+_TURN_SECONDS = 0.05
 # How many stages will follow is not known, so each takes a share of what is left of the whole.
 _TRAINING_SHARE, _STAGE_SHARE = 0.7, 0.15
 
@@ -79,12 +79,15 @@ class Runner:
         body = Body(*upload, limits)
         del upload
         self._name(name := model_in(body.options))  # before any error can quote a record
+        if validate_training({"add": body.options.get("add")}).add:
+            self._wait_for_turn(name)
         running = sum(job.status == "running" for job in self._persist(self._jobs.active))
         cores = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
         # Cores are spent on members, which leaves each result the same however many there are.
         runtime = Runtime(self._report, cores, partial(load_sentence_encoder, self._settings))
-        stores = Registry(self._database), RecordStore(self._database)
-        training = Training(self.attempt.job, self._settings, *stores, runtime, self._persist)
+        training = Training(
+            self.attempt.job, self._settings, self._database, runtime, self._persist
+        )
         with threadpool_limits(1):
             candidate = training.candidate(name, body)
         version = self._persist(lambda: self._jobs.succeed(self.attempt, candidate))
@@ -99,6 +102,18 @@ class Runner:
     def _name(self, model: str) -> None:
         if not self._persist(lambda: self._jobs.name(self.attempt, model)):
             raise _AttemptOverError
+
+    def _wait_for_turn(self, model: str) -> None:
+        """An `add` must learn what earlier jobs bring. It does not wait on for one that stands
+        still, which may need this very trainer."""
+        last, since = None, time.monotonic()
+        while ahead := self._persist(lambda: self._jobs.ahead_of(self.attempt.job, model)):
+            if ahead != last:
+                last, since = ahead, time.monotonic()
+            elif time.monotonic() - since > self._settings.job_lease_seconds:
+                return
+            self._report({"stage": "waiting for an earlier job"})
+            time.sleep(_TURN_SECONDS)
 
     def _persist(self, action: Callable[[], Result], even_if_full: bool = False) -> Result:
         """Wait out a database outage rather than throw the work away."""

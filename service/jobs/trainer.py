@@ -14,16 +14,14 @@ from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.jobs.queue import MAIN, SPARE, Queue
 from bpserve.service.jobs.recovery import Recovery
 from bpserve.service.jobs.runner import Runner
-from bpserve.service.problems import DATABASE_FAULTS, surviving
+from bpserve.service.problems import DATABASE_FAULTS
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import ActiveJob, Attempt, JobStore
-from bpserve.service.store.memory.records import RecordStore
 
 _TICK_SECONDS = 0.01
 _LOOK_SECONDS = 0.25
 _SWEEP_SECONDS = 1.0
-_TIDY_SECONDS = 3.0
 _OVERDUE_SECONDS = 0.3  # by now, a free main trainer would have taken the job
 
 
@@ -49,7 +47,6 @@ def main(parent: int, role: str) -> None:
     gc.set_threshold(100_000)  # parsing makes millions of objects, none of them in a cycle
     logs.log("trainer ready")
 
-    threading.Thread(target=_keep_tidy, args=[RecordStore(database), settings], daemon=True).start()
     rung, next_look, next_sweep = b"", 0.0, 0.0
     while not stopping.wait(_TICK_SECONDS) and os.getppid() == parent:
         now = time.monotonic()
@@ -73,13 +70,6 @@ def main(parent: int, role: str) -> None:
         for attempt in list(running.values()):
             if jobs.release(attempt):
                 queue.move(attempt.job, MAIN)
-
-
-def _keep_tidy(records: RecordStore, settings: Settings) -> None:
-    while True:
-        time.sleep(_TIDY_SECONDS)
-        with surviving("tidying remembered records"):
-            records.tidy(settings.max_remembered_bytes)
 
 
 def _take_overdue(queue: Queue, active: Sequence[ActiveJob]) -> None:

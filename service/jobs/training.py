@@ -2,16 +2,18 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
 
 from bpserve.models.errors import InputError, quote
-from bpserve.models.evaluation.comparison import Verdict, compare
+from bpserve.models.evaluation.comparison import Sources, Verdict, compare
 from bpserve.models.export import bundle
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
-from bpserve.models.options import remembering
+from bpserve.models.options import Remember, remembering
 from bpserve.models.table.cells import loose_name
 from bpserve.models.training.loop import Runtime
 from bpserve.models.training.pipeline import Trained, train
@@ -22,10 +24,15 @@ from bpserve.service.jobs.inheritance import inherited, mention_inherited, witho
 from bpserve.service.jobs.remembered import Material
 from bpserve.service.options import DEFAULT_MODEL, LIVE, TrainRequest, validate_training
 from bpserve.service.settings import Settings
+from bpserve.service.store.database import Database
 from bpserve.service.store.field_order import in_order_of
-from bpserve.service.store.memory.records import RecordStore
-from bpserve.service.store.memory.tallies import DAY_SECONDS
+from bpserve.service.store.memory import clock, renames, training_sets
+from bpserve.service.store.memory.feedback import Feedback
+from bpserve.service.store.memory.renames import Renames
+from bpserve.service.store.memory.training_sets import TrainingSet
 from bpserve.service.store.registry import Candidate, Registry
+
+Found = TypeVar("Found")
 
 
 class Live(NamedTuple):
@@ -37,8 +44,7 @@ class Live(NamedTuple):
 class Training:
     job: str
     settings: Settings
-    registry: Registry
-    records: RecordStore
+    database: Database
     runtime: Runtime
     persist: Callable[[Callable[[], Any]], Any]
     """Runs a step that needs the database, waiting out any outage."""
@@ -47,9 +53,18 @@ class Training:
     def _limits(self) -> Limits:
         return self.settings.training_limits
 
+    def _read(self, look: Callable[[sa.Connection], Found]) -> Found:
+        def attempt() -> Found:
+            with self.database.engine.connect() as connection:
+                return look(connection)
+
+        found: Found = self.persist(attempt)
+        return found
+
     def candidate(self, name: str, body: Body) -> Candidate:
         live = self._live(name)
-        taken = {} if live is None else inherited(live.model, body.options)
+        renamed = self._read(lambda connection: renames.load(connection, name))
+        taken = {} if live is None else inherited(live.model, body.options, renamed)
         try:
             request, trained = self._train(body, taken, live and live.model)
         except InputError as error:
@@ -57,20 +72,21 @@ class Training:
             raise
         model, verdict = trained.model, None
         if (live := self._live(name, live)) is not None:  # it may have moved during training
-            model, verdict = in_order_of(live.model, model), self._verdict(live, trained)
-        return Candidate(
-            name, model.report, bundle.dumps(model), request.promote, request.allow, verdict
-        )
+            model, verdict = in_order_of(live.model, model), self._verdict(live, trained, renamed)
+        turned_off = [key for key in body.options if not getattr(request, key)]
+        checks = request.promote, request.allow, verdict, turned_off
+        return Candidate(name, model.report, bundle.dumps(model), *checks, self.job)
 
     def _live(self, name: str, known: Live | None = None) -> Live | None:
         """None also where it is damaged, since a retrain is the way to replace it."""
         with contextlib.suppress(InputError):
             if name != DEFAULT_MODEL:
-                number = self.persist(lambda: self.registry.number(name, LIVE))
+                registry = Registry(self.database)
+                number = self.persist(lambda: registry.number(name, LIVE))
                 if known is not None and known.number == number:
                     return known
                 return Live(
-                    number, bundle.loads(self.persist(lambda: self.registry.bundle(name, number)))
+                    number, bundle.loads(self.persist(lambda: registry.bundle(name, number)))
                 )
         return None
 
@@ -95,30 +111,38 @@ class Training:
                 return request, train(
                     parsed.table, request, self._limits, self.runtime, parsed.notes, precedent
                 )
-            material = Material.of(parsed.table, remember.id_field, self._limits)
+            material = Material.of(parsed.table, remember.id_field)
             if request.add:
-                schema = Schema([]) if live is None else live.schema
-                self.persist(
-                    lambda: material.add_remembered(
-                        self.records, request.model, request.target, schema, self._limits
-                    )
-                )
+                material = self._after_remembered(material, request, remember, live)
             request = without_departed_fields(request, taken, material.table, self._limits)
             with material.renumbering():
-                notes, old = parsed.notes + material.notes, len(material.old_ids)
+                notes = parsed.notes + material.notes
+                sources = Sources(len(material.old_ids), material.chosen_rows)
                 trained = train(
-                    material.table, request, self._limits, self.runtime, notes, precedent, old
+                    material.table, request, self._limits, self.runtime, notes, precedent, sources
                 )
-        self._stage(request, material, trained, remember.days * DAY_SECONDS)
+        self._stage(request, material, trained, remember)
         return request, trained
 
+    def _after_remembered(
+        self, material: Material, request: TrainRequest, remember: Remember, live: Model | None
+    ) -> Material:
+        schema, assume = Schema([]) if live is None else live.schema, remember.assume
+        feedback = self._read(lambda connection: Feedback.of(connection, request.model, assume))
+        return self._read(
+            lambda one: material.after_remembered(one, feedback, request, schema, self._limits)
+        )
+
     def _stage(
-        self, request: TrainRequest, material: Material, trained: Trained, seconds: float
+        self, request: TrainRequest, material: Material, trained: Trained, remember: Remember
     ) -> None:
         self.runtime.report({"stage": "remembering"})
-        stage, is_whole = self.records.staging.stage, not request.add
+        model, keep_for = trained.model, int(remember.days * clock.DAY)
+        staged = TrainingSet(
+            self.job, request.model, model.target, model.classes, not request.add, keep_for
+        )
         size = self.persist(
-            lambda: stage(self.job, request.model, material.new_entries(trained), is_whole, seconds)
+            lambda: training_sets.stage(self.database, staged, material.new_rows(trained))
         )
         size *= material.table.rows / max(len(material.new_ids), 1)  # with those that stay
         if size > (most := self.settings.max_remembered_bytes):
@@ -128,13 +152,15 @@ class Training:
                 f"{most:,} (BPSERVE_MAX_REMEMBERED_BYTES).",
             )
 
-    def _verdict(self, live: Live, trained: Trained) -> Verdict | None:
+    def _verdict(self, live: Live, trained: Trained, renamed: Renames) -> Verdict | None:
         if loose_name(live.model.target) != loose_name(trained.model.target):
             return None
         self.runtime.report({"stage": "comparing with live"})
+        kept = trained.model.classes  # which may have been trained under the old names
+        classes = [label if label in kept else renamed(label) for label in live.model.classes]
         try:
             return compare(
-                live.model,
+                replace(live.model, classes=classes),
                 live.number,
                 trained.model,
                 trained.trial,

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -66,7 +65,7 @@ class Catalog:
         self._pointers: dict[tuple[str, int | str], tuple[bytes, int]] = {}
         self._loading = threading.Lock()
         self._revision = -1
-        self._poller_pid = 0
+        self._poller_pid, self._closed = 0, threading.Event()
         self._marker = ChangeMarker(settings, "models")
 
     def at_hand(self, name: str, reference: int | str) -> Loaded:
@@ -145,12 +144,15 @@ class Catalog:
             self._poller_pid = os.getpid()
             threading.Thread(target=self._poll, daemon=True).start()
 
+    def close(self) -> None:
+        self._closed.set()
+
     def _poll(self) -> None:
-        while True:
+        while not self._closed.is_set():
             with surviving("polling for changes"):
                 try:
                     self.sync()
                     self._confirm_pointers()
                 except DATABASE_FAULTS:
                     self._revision = -1
-            time.sleep(_POLL_SECONDS)
+            self._closed.wait(_POLL_SECONDS)

@@ -1,21 +1,24 @@
 """The metrics that come from the database, and so are the same on every replica."""
 
-import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
 
-from bpserve.service.operations.performance import summed
+from bpserve.models.evaluation.estimation import assess
+from bpserve.models.evaluation.tally import Tally
 from bpserve.service.operations.service import Service
-from bpserve.service.store.memory.tallies import DAY_SECONDS
+from bpserve.service.store.memory import clock, tallies
+from bpserve.service.store.memory.feedback import Feedback
 
 _RECENT_DAYS = 30
 _BY_VERSION = {
     "bpserve_outcomes": "Outcomes of the last 30 days' predictions.",
-    "bpserve_outcome_accuracy": "The share of those that were predicted rightly.",
+    "bpserve_outcome_accuracy": "The share of those that were right, unless they are biased.",
+    "bpserve_estimated_accuracy": "The estimated accuracy of all of those days' predictions.",
     "bpserve_promised_accuracy": "Held-out accuracy in training.",
-    "bpserve_drift_psi": "The highest population stability index of any field, over those days.",
+    "bpserve_drift_psi": "The highest population stability index of any field, beyond chance.",
 }
 
 
@@ -27,11 +30,27 @@ def stored_metrics(service: Service) -> Iterator[Metric]:
         "bpserve_training_seconds", "Training time.", totals.trainings, totals.training_seconds
     )
     gauges = [GaugeMetricFamily(*pair, labels=["model", "version"]) for pair in _BY_VERSION.items()]
-    daily = service.memory.store.totals(None, int(time.time() // DAY_SECONDS) - _RECENT_DAYS)
-    for key, tally in summed(((name, str(number)), one) for name, _, number, one in daily).items():
-        metrics, psi = tally.metrics(), max(one["psi"] for one in tally.drift())
-        figures = tally.outcomes, metrics and metrics["accuracy"], tally.promise["accuracy"], psi
+    for name, version, tally in _recent_tallies(service):
+        found = assess(tally)
+        figures = (
+            tally.outcomes,
+            None if found["outcomes_biased"] else tally.accuracy,
+            found["estimate"] and found["estimate"]["accuracy"],
+            tally.promise["accuracy"],
+            tally.highest_psi(),
+        )
         for gauge, figure in zip(gauges, figures, strict=True):
             if figure is not None:
-                gauge.add_metric(key, figure)
+                gauge.add_metric([name, str(version)], figure)
     yield from gauges
+
+
+def _recent_tallies(service: Service) -> Iterator[tuple[str, int, Tally]]:
+    first_day = clock.now() // clock.DAY - _RECENT_DAYS
+    with service.database.engine.connect() as connection:
+        for name in tallies.models_since(connection, first_day):
+            by_version = defaultdict(list)
+            for daily in Feedback.under_live(connection, name).totals(connection, first_day):
+                by_version[daily.version].append(daily.tally)
+            for version, days in by_version.items():
+                yield name, version, Tally.summed(days)

@@ -1,42 +1,33 @@
-"""What callers do with a model's remembered records: report outcomes, look them up, erase them."""
+"""What callers do with a model's remembered records: look them up, list them and erase them."""
 
+import contextlib
 import time
-from collections.abc import Callable
-from typing import Any, NotRequired, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, NotRequired
 
-import msgspec
+import numpy as np
+import sqlalchemy as sa
 from typing_extensions import TypedDict
 
-from bpserve.models.errors import (
-    LISTED_ERRORS,
-    Findings,
-    InputError,
-    Notice,
-    RecordError,
-    quote,
-    quote_some,
-)
-from bpserve.models.fields.records import id_text
+from bpserve.models.errors import InputError, quote
+from bpserve.models.model import Model
 from bpserve.models.table.cells import Label
-from bpserve.models.table.columns import Table, cells_of, find_column
-from bpserve.models.table.labels import outcome_reader
+from bpserve.models.table.labels import label_text
+from bpserve.service.formats.escaping import unescaped
 from bpserve.service.operations.catalog import Catalog
-from bpserve.service.operations.recorder import FLUSH_SECONDS, Recorder
+from bpserve.service.operations.recorder import Recorder
 from bpserve.service.options import LIVE
-from bpserve.service.store.database import iso_time
-from bpserve.service.store.memory.blocks import Entry
-from bpserve.service.store.memory.index import Row
-from bpserve.service.store.memory.records import Order, RecordStore
-from bpserve.service.store.memory.tallies import DAY_SECONDS
+from bpserve.service.store.database import Database
+from bpserve.service.store.memory import clock, erasure, index, reading
+from bpserve.service.store.memory.feedback import LiveHistory
+from bpserve.service.store.memory.reading import Entry, Order, Place
 from bpserve.service.store.registry import Registry
 
-Found = TypeVar("Found")
-
-_LISTED_IDS = 1_000
-_LOOKS = 4  # for a prediction that another worker may be about to write
+# Another machine's last predictions may still be on their way to a database server.
+_PAUSES_FOR_REPLICAS = (0.02, 0.04, 0.08, 0.16)
 
 
-class StoredRecord(TypedDict):
+class StoredRow(TypedDict):
     id: str
     created_at: str
     record: dict[str, Any]
@@ -47,148 +38,115 @@ class StoredRecord(TypedDict):
     sure: NotRequired[bool]
 
 
+class StoredRecord(StoredRow):
+    events: list[StoredRow]
+
+
 class RecordPage(TypedDict):
-    records: list[StoredRecord]
+    records: list[StoredRow]
     next: str | None
-
-
-class Receipt(TypedDict):
-    model: str
-    stored: int
-    unknown_ids: list[str]
-    errors: list[RecordError]
-    warnings: list[Notice]
 
 
 class Memory:
     def __init__(
-        self, store: RecordStore, recorder: Recorder, registry: Registry, catalog: Catalog
+        self, database: Database, recorder: Recorder, registry: Registry, catalog: Catalog
     ) -> None:
-        self.store, self._recorder = store, recorder
+        self.database, self._recorder = database, recorder
         self._registry, self._catalog = registry, catalog
 
-    def settle(self, name: str, waits: bool = True) -> None:
-        """Bring the store up to the predictions that have been answered, by any worker."""
+    def settle(self, name: str) -> None:
+        """Bring the store up to the predictions that this machine has answered."""
         self._registry.check_exists(name)
-        self.store.staging.adopt(name)
-        self._recorder.flush()
-        time.sleep(2.5 * FLUSH_SECONDS * waits)
+        self._recorder.start()
+        self._recorder.backlogs.wait()
 
-    def _patiently(self, name: str, look: Callable[[], Found]) -> Found:
-        for is_again in (False, *[True] * _LOOKS):
-            self.settle(name, waits=is_again)
-            if found := look():
-                break
-        return found
-
-    def report_outcomes(self, name: str, table: Table) -> Receipt:
+    def live(self, name: str) -> Model:
         model = self._catalog.get(name, LIVE).model
         if model.remember is None:
             raise InputError(
                 "not_remembering",
                 f'The model {quote(name)} keeps no predictions. Retrain it with "remember": true.',
             )
-        findings = Findings(every_error=True)
-        table.reject_strays(findings)
-        ids = _column(table, "id", model.remember.id_field)
-        labels = _column(table, "label", model.target)
-        read = outcome_reader(model.classes, table.conventions.is_sheet)
-        outcomes: dict[str, Label] = {}
-        for row, (cell, label) in enumerate(zip(ids, labels, strict=True)):
-            if (record_id := id_text(cell)) is None:
-                findings.reject("id", [(row, "an outcome needs the id of its prediction.")])
-                continue
-            try:
-                outcomes[record_id] = read(label)
-            except ValueError as error:
-                findings.reject("label", [(row, f"for the id {quote(record_id)}, {error}")])
-        if not outcomes:
-            findings.raise_errors()
-        self.settle(name, waits=False)
-        self.store.set_outcomes(name, outcomes, model.remember.days * DAY_SECONDS)
-        unknown = list(outcomes)
+        return model
 
-        def are_all_known() -> bool:
-            unknown[:] = self.store.unknown(name, unknown)
-            return not unknown
+    @contextlib.contextmanager
+    def reading(self, name: str) -> Iterator[sa.Connection]:
+        self.settle(name)
+        with self.database.engine.connect() as connection:
+            yield connection
 
-        self._patiently(name, are_all_known)
-        _add_warnings(findings, unknown, set(outcomes.values()).difference(model.classes))
-        return {
-            "model": name,
-            "stored": len(outcomes),
-            "unknown_ids": unknown[:_LISTED_IDS],
-            "errors": sorted(findings.errors, key=lambda error: error["record"])[:LISTED_ERRORS],
-            "warnings": findings.warnings,
-        }
+    def find(self, name: str, ids: Sequence[str]) -> tuple[list[int], list[int]]:
+        """Each id's key, and the last block that has it, or else 0. An id that a CSV reply wrote
+        with an apostrophe is found with it too."""
+        self.settle(name)
+        keys = index.keys_of(ids).tolist()
+        escaped = {at: own for at, one in enumerate(ids) if (own := unescaped(one)) != one}
+        others = dict(zip(escaped, index.keys_of(escaped.values()).tolist(), strict=True))
+        block_of: dict[int, int] = {}
+        missing = [*keys, *others.values()]
+        for pause in (0, *(() if self.database.is_sqlite else _PAUSES_FOR_REPLICAS)):
+            time.sleep(pause)
+            with self.database.engine.connect() as connection:
+                found, places = index.locate(connection, name, np.array(missing, np.int64))
+            block_of |= zip(found.tolist(), places.tolist(), strict=True)
+            wanted = [
+                others[at] if at in others and key not in block_of else key
+                for at, key in enumerate(keys)
+            ]
+            if not (missing := [key for key in wanted if key not in block_of]):
+                break
+        return wanted, [block_of.get(key, 0) for key in wanted]
 
     def record(self, name: str, record_id: str) -> StoredRecord:
-        if (found := self._patiently(name, lambda: self.store.get(name, record_id))) is None:
+        """The latest answer that a live version gave, or else the latest row."""
+        (key,), _ = self.find(name, [record_id.strip()])
+        with self.database.engine.connect() as connection:
+            entries = reading.with_key(connection, name, key)
+            history = LiveHistory.of(connection, name)
+        if not entries:
             raise _not_found(name, record_id)
-        return _document(*found)
+        shown = next(filter(history.was_live, reversed(entries)), entries[-1])
+        return {**_document(shown), "events": list(map(_document, entries))}
 
     def page(self, name: str, order: Order, after: str | None, limit: int) -> RecordPage:
-        self.settle(name, waits=after is None)
-        cursor = None
-        if after is not None:
-            confidence, block, line = after.split("_")
-            cursor = float(confidence), int(block), int(line)
-        found = self.store.page(name, order, cursor, limit + 1)
-        last = found[limit - 1][0] if len(found) > limit else None
-        return {
-            "records": [_document(*pair) for pair in found[:limit]],
-            "next": last and f"{last.confidence or 0!r}_{last.block}_{last.line}",
-        }
+        cursor = None if after is None else Place(*map(int, after.split("_")))
+        with self.reading(name) as connection:
+            places = reading.first_places(connection, name, order, limit + 1, cursor)
+            entries = reading.at_places(connection, name, places[:limit])
+        following = "_".join(map(str, places[limit - 1])) if len(places) > limit else None
+        return {"records": list(map(_document, entries)), "next": following}
 
     def erase(self, name: str, record_id: str) -> None:
-        self.settle(name)  # a later prediction with this id may be on its way
-        if not self._patiently(name, lambda: self.store.erase(name, record_id)):
+        (key,), _ = self.find(name, [record_id.strip()])
+        with self.database.writing() as (connection, _):
+            was_stored = erasure.erase(connection, name, key)
+        self.database.forget_deleted()
+        if not was_stored:
             raise _not_found(name, record_id)
 
     def erase_all(self, name: str) -> None:
-        self.settle(name)
-        self.store.erase_all(name)
+        self._registry.check_exists(name)
+        with self.database.writing() as (connection, _):
+            erasure.erase_all(connection, name)
+        self.database.forget_deleted()
 
 
-def _column(table: Table, name: str, other_name: str | None) -> Any:
-    found = find_column(name, table.columns) or find_column(other_name or name, table.columns)
-    if found is None and table.rows:
-        raise InputError(
-            "unknown_field",
-            f"Outcomes need 'id' and 'label', but these have {quote_some(list(table.columns))}.",
-        )
-    return () if found is None else cells_of(table.columns[found])
-
-
-def _add_warnings(findings: Findings, unknown: list[str], new_classes: set[Label]) -> None:
-    if findings.errors:
-        findings.warn("invalid_outcomes", f"{len(findings.errors)} outcome(s) were refused.")
-    if unknown:
-        findings.warn(
-            "unknown_ids",
-            f"No record has {len(unknown)} of the ids: {quote_some(unknown)}. Their outcomes are "
-            "kept, in case the predictions are still to come.",
-        )
-    if new_classes:
-        findings.warn(
-            "new_class",
-            f"Live does not know {quote_some(sorted(new_classes, key=str))}. To learn a new class, "
-            'retrain with "add": true and "allow": ["classes_changed"].',
-        )
-
-
-def _document(row: Row, entry: Entry) -> StoredRecord:
-    document: StoredRecord = {
+def _document(entry: Entry) -> StoredRow:
+    document: StoredRow = {
         "id": entry.id,
-        "created_at": iso_time(row.created_at),
+        "created_at": clock.as_text(entry.at),
         "record": entry.record,
-        "version": row.version,
-        "label": None if row.version is None else entry.label,
-        "probabilities": entry.probabilities,
-        "outcome": None if row.outcome is None else msgspec.json.decode(row.outcome),
+        "version": None,
+        "label": None,
+        "probabilities": None,
+        "outcome": entry.outcome,
     }
-    if row.is_sure is not None:
-        document["sure"] = row.is_sure
+    if (answer := entry.answer) is not None:
+        pairs = zip(map(label_text, answer.classes), answer.probabilities.tolist(), strict=True)
+        document["version"], document["label"] = answer.version, answer.label
+        document["probabilities"] = dict(pairs)
+        if answer.is_sure is not None:
+            document["sure"] = answer.is_sure
     return document
 
 

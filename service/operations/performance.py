@@ -1,17 +1,19 @@
 """How each version has really done, period by period."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Callable
 from datetime import date, timedelta
-from typing import Literal, TypeVar
+from typing import Literal
 
 from typing_extensions import TypedDict
 
 from bpserve.models.evaluation.drift import Drift
+from bpserve.models.evaluation.estimation import Assessment, assess
 from bpserve.models.evaluation.tally import Promise, RealMetrics, Tally
+from bpserve.service.operations.memory import Memory
+from bpserve.service.store.memory.feedback import Feedback
 
 Span = Literal["day", "week", "month"]
-Key = TypeVar("Key", bound=Hashable)
-Daily = Iterable[tuple[str, int, int, Tally]]
 
 _STARTS: dict[Span, Callable[[date], date]] = {
     "day": lambda day: day,
@@ -20,7 +22,7 @@ _STARTS: dict[Span, Callable[[date], date]] = {
 }
 
 
-class Period(TypedDict):
+class Period(Assessment):
     start: str
     version: int
     predictions: int
@@ -36,29 +38,23 @@ class Performance(TypedDict):
     periods: list[Period]
 
 
-def summed(keyed: Iterable[tuple[Key, Tally]]) -> dict[Key, Tally]:
-    totals: dict[Key, Tally] = {}
-    for key, tally in keyed:
-        if totals.setdefault(key, tally) is not tally:
-            totals[key].add(tally)
-    return totals
-
-
-def performance(name: str, daily: Daily, by: Span) -> Performance:
-    totals = summed(
-        ((_STARTS[by](date(1970, 1, 1) + timedelta(day)), version), tally)
-        for _, day, version, tally in daily
-    )
-    periods: list[Period] = [
-        {
-            "start": start.isoformat(),
-            "version": version,
-            "predictions": tally.predictions,
-            "outcomes": tally.outcomes,
-            "metrics": tally.metrics(),
-            "promised": tally.promise,
-            "drift": tally.drift(),
-        }
-        for (start, version), tally in sorted(totals.items(), key=lambda pair: pair[0])
-    ]
+def performance(memory: Memory, name: str, by: Span) -> Performance:
+    tallies = defaultdict(list)
+    with memory.reading(name) as connection:
+        for day, version, tally in Feedback.under_live(connection, name).totals(connection):
+            tallies[_STARTS[by](date(1970, 1, 1) + timedelta(day)), version].append(tally)
+    periods = [_period(*which, Tally.summed(tallies[which])) for which in sorted(tallies)]
     return {"model": name, "by": by, "periods": periods}
+
+
+def _period(start: date, version: int, tally: Tally) -> Period:
+    return {
+        "start": start.isoformat(),
+        "version": version,
+        "predictions": tally.predictions,
+        "outcomes": tally.outcomes,
+        **assess(tally),
+        "metrics": tally.metrics(),
+        "promised": tally.promise,
+        "drift": tally.drift(),
+    }

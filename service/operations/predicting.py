@@ -1,23 +1,28 @@
 """The one predict operation, behind every route and protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any, NotRequired, Protocol
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.errors import Findings, InputError, Notice, RecordError, quote
 from bpserve.models.evaluation.explanations import Explanation, Word, explain
+from bpserve.models.fields.records import given_ids, made_ids
 from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
 from bpserve.models.rules.rule_list import RuleDocument, RuleList
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
+from bpserve.service import telemetry
 from bpserve.service.formats.parsed import Parsed
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import PredictRequest
-from bpserve.service.store.memory.index import ids_of
+
+LONGEST_ID = 500
+"""In characters, so that any id fits in a URL that a proxy accepts."""
 
 _PLAIN = PredictRequest()
 
@@ -45,6 +50,14 @@ class Predictions(TypedDict):
     baseline: NotRequired[str]
 
 
+class Asker(Protocol):
+    """A request that has been read."""
+
+    options: PredictRequest
+    parsed: Parsed
+    digest: bytes | None
+
+
 @dataclass(slots=True)
 class Outcome:
     version: Loaded
@@ -55,6 +68,8 @@ class Outcome:
     values: Values
     sure: Bools | None = None
     ids: list[str] | None = None
+    keyed: Sequence[tuple[int, slice]] = ()
+    """The token and the rows of each request that came with an idempotency key."""
     sent_bytes: int = 0
     fired: Ints | None = None
     explanation: Explanation | None = None
@@ -68,11 +83,46 @@ class Outcome:
         marks: dict[str, list[Any]] = {} if self.sure is None else {"sure": self.sure.tolist()}
         return marks if self.ids is None else {**marks, "id": self.ids}
 
-    def identify(self, parsed: Parsed | None, sent_bytes: int, limits: Limits) -> None:
-        """Give each answer its id, if the model remembers."""
-        if (remember := self.version.model.remember) is not None:
-            self.table = self.table if parsed is None else parsed.whole_table()
-            self.ids, self.sent_bytes = ids_of(self.table, remember.id_field, limits), sent_bytes
+    def identify(self, requests: Sequence[Asker], sent_bytes: int) -> None:
+        """Give each answer its id, if it is to be remembered. Several `requests` must be alike."""
+        remember = self.version.model.remember
+        if remember is None or not requests[0].options.remember:
+            return
+        if len(requests) == 1:
+            self.table = requests[0].parsed.whole_table()
+        ids: list[str] = []
+        keyed = []
+        for one in requests:
+            start = len(ids)
+            ids += made_ids(one.parsed.table.rows, one.digest)
+            if one.digest is not None:
+                keyed.append((int.from_bytes(one.digest[-8:], signed=True), slice(start, len(ids))))
+        if remember.id_field is not None:
+            pairs = zip(given_ids(self.table, remember.id_field), ids, strict=True)
+            ids = [given or made for given, made in pairs]
+            if max(map(len, ids), default=0) > LONGEST_ID:
+                fault = f"an id may have at most {LONGEST_ID} characters."
+                rows = [row for row, one in enumerate(ids) if len(one) > LONGEST_ID]
+                self.findings.reject(remember.id_field, [(row, fault) for row in rows])
+                if not self.findings.every_error:
+                    self.findings.raise_errors()
+        self.ids, self.keyed, self.sent_bytes = ids, keyed, sent_bytes
+
+    def count(self) -> None:
+        """Call it once for the predictions that a caller is given."""
+        scored = self.classes
+        if self.findings.errors:
+            scored = np.delete(scored, [error["record"] for error in self.findings.errors])
+        telemetry.count_predictions(self.version.name, self.version.model.class_names, scored)
+
+    def take(self, rows: Ints) -> "Outcome":
+        """What is remembered of these rows."""
+        sure = None if self.sure is None else self.sure[rows]
+        ids = self.ids and [self.ids[row] for row in rows.tolist()]
+        answers = self.classes[rows], self.probabilities[rows], Findings()
+        return Outcome(
+            self.version, *answers, self.table.take(rows), self.values.take(rows), sure, ids
+        )
 
     def split(self, row_counts: list[int]) -> Iterator["Outcome"]:
         """The part of a plain outcome that each request's reply is written from."""
@@ -145,15 +195,16 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
 
 
 def predict_together(
-    version: Loaded, parts: list[tuple[Table, PredictRequest]], limits: Limits
+    version: Loaded, requests: Sequence[Asker], sent_bytes: int, limits: Limits
 ) -> Outcome | None:
     """Several plain requests as one. None if they differ, or any has an error or a warning."""
-    if any(request.shows_rules or request.activations for _, request in parts):
+    if any(one.options.shows_rules or one.options.activations for one in requests):
         return None
-    if (table := Table.joined([table for table, _ in parts])) is None:
+    if (table := Table.joined([one.parsed.table for one in requests])) is None:
         return None
     try:
         outcome = predict(version, table, _PLAIN, limits)
+        outcome.identify(requests, sent_bytes)
     except Exception:  # scored apart, it will reach only the request that caused it
         return None
     return None if outcome.findings.warnings else outcome

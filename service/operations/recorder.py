@@ -4,178 +4,217 @@ import atexit
 import os
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator
-from itertools import chain
+from collections import Counter, deque
 from typing import NamedTuple
 
-import numpy as np
-
-from bpserve.models.arrays import Ints
-from bpserve.models.evaluation.tally import Tally
-from bpserve.models.fields.records import as_records
-from bpserve.models.fields.values import Values
 from bpserve.service import telemetry
-from bpserve.service.logs import log_fault
+from bpserve.service.logs import log_fault, log_warning
+from bpserve.service.operations import batching
+from bpserve.service.operations.backlog import Backlogs
+from bpserve.service.operations.batching import Part
 from bpserve.service.operations.predicting import Outcome
 from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
-from bpserve.service.store.memory.blocks import Entry, encode_entry
-from bpserve.service.store.memory.index import AT_ONCE
-from bpserve.service.store.memory.records import Predicted, RecordStore
-from bpserve.service.store.memory.tallies import DAY_SECONDS
+from bpserve.service.store.database import Database
+from bpserve.service.store.memory import clock, predictions, retention
+from bpserve.service.store.memory.predictions import Batch
 
-FLUSH_SECONDS = 0.1
+CLOSING_SECONDS = 20
+"""For writing what is left when the process stops."""
 
-_BEHIND_RECORDS = 5_000  # about a third of a second's writing, which is all that a kill can lose
+_PAUSE_SECONDS = 0.1  # between writes, unless someone is waiting
+_RETRY_SECONDS = 0.5
+_LOOK_SECONDS = 0.005
+_BEHIND_RECORDS = 20_000  # a fraction of a second's writing, which is all that a kill can lose
 _STUCK_SECONDS = 2.0
-_TIDY_SECONDS = 5.0
-_BYTES_A_CELL = 50
-_BYTES_A_REQUEST = 2_000
+_TIDY_SECONDS = 2.0
 
 
-class _Part(NamedTuple):
-    outcome: Outcome
-    rows: range
-    at: float
+class Prepared(NamedTuple):
+    batch: Batch
     size: int
 
 
 class Recorder:
-    def __init__(self, settings: Settings, store: RecordStore) -> None:
-        self._settings, self._store = settings, store
-        self._parts: deque[_Part] = deque()
-        self._records = self._bytes = 0
-        self._changed, self._writing = threading.Condition(), threading.Lock()
-        self._last_progress, self._is_failing, self._writer_pid = 0.0, False, 0
+    """Predictions wait as parts, which are cheap to make, and then as batches until stored."""
+
+    def __init__(self, settings: Settings, database: Database, writes: bool = True) -> None:
+        """One that never `writes` keeps its predictions for `hand_over`."""
+        self._settings, self._database, self._writes = settings, database, writes
+        self.backlogs = Backlogs(settings)
+        self._parts: list[Part] = []
+        self._prepared: deque[Prepared] = deque()
+        self._records = self._bytes = self._oldest = self._last_token = self._pid = 0
+        self._changed, self._has_work = threading.Condition(), threading.Event()
+        self._last_progress, self._is_failing = 0.0, False
+        self._unlogged, self._closed = Counter[tuple[str, str]](), threading.Event()
 
     @property
     def is_behind(self) -> bool:
         """Whether callers should wait for the writer. They never wait for an outage to end."""
-        return self._records > _BEHIND_RECORDS and not self._is_stuck
+        return self._writes and self._records > _BEHIND_RECORDS and not self._is_stuck
 
     @property
     def _is_stuck(self) -> bool:
         return self._is_failing or time.monotonic() - self._last_progress > _STUCK_SECONDS
 
-    def add(self, outcome: Outcome) -> None:
-        self._start_writing()
-        count, now = len(outcome.classes), time.time()
-        width = len(outcome.table.columns) + outcome.probabilities.shape[1]
+    def start(self) -> None:
         with self._changed:
-            if not self._parts:
-                self._last_progress = time.monotonic()
-            if self._is_stuck and self._bytes > self._settings.remember_buffer_bytes:
-                telemetry.count_dropped(outcome.version.name, count)
-                return
-            for start in range(0, count, AT_ONCE):
-                rows = range(start, min(start + AT_ONCE, count))
-                size = _BYTES_A_REQUEST + len(rows) * (
-                    width * _BYTES_A_CELL + outcome.sent_bytes // count
-                )
-                self._parts.append(_Part(outcome, rows, now, size))
-                self._records, self._bytes = self._records + len(rows), self._bytes + size
+            if self._writes and self._pid != os.getpid():  # threads do not survive gunicorn's fork
+                self.backlogs.open_own()
+                self._pid = os.getpid()
+                for task in (self._keep_writing, self._keep_tidy):
+                    threading.Thread(target=task, daemon=True).start()
+                atexit.register(self.close)
+
+    def add(self, outcome: Outcome) -> None:
+        """Call it before the reply is sent, so that its caller can look the ids up."""
+        with self._changed:
+            parts = list(batching.parts_of(outcome, clock.now()))
+            size = sum([part.size for part in parts])
+            if self._admit(outcome.version.name, len(outcome.classes), size, parts[0].at):
+                self._parts += parts
+
+    def hand_over(self) -> list[Prepared]:
+        self._prepare()
+        handed, self._prepared = list(self._prepared), deque()
+        self._records = self._bytes = 0
+        return handed
+
+    def take_over(self, handed: list[Prepared]) -> None:
+        with self._changed:
+            for one in handed:
+                block = one.batch.block
+                if self._admit(block.model, len(block.rows), one.size, int(block.rows["at"][0])):
+                    self._prepared.append(one)
+
+    def _admit(self, model: str, count: int, size: int, at: int) -> bool:
+        if not self._records:
+            self.start()
+            self._last_progress, self._oldest = time.monotonic(), at
+            self._has_work.set()
+        elif self._bytes > self._settings.remember_buffer_bytes and self._is_stuck:
+            self._lose(model, count, "the database takes no writes, and the buffer is full")
+            return False
+        self._records, self._bytes = self._records + count, self._bytes + size
+        self._oldest = min(self._oldest, at)
+        if self._writes:
+            self.backlogs.publish(self._oldest, self._records)
+        return True
+
+    def _release(self, count: int, size: int) -> None:
+        self._records, self._bytes = self._records - count, self._bytes - size
+        self._changed.notify_all()
+
+    def _publish(self) -> None:
+        """For when no part is on its way to becoming a batch."""
+        times = [int(one.batch.block.rows["at"][0]) for one in self._prepared]
+        self._oldest = min([*times, *(part.at for part in self._parts[:1])], default=0)
+        self.backlogs.publish(self._oldest, self._records)
+        if not self._records:
+            self._has_work.clear()
 
     def wait_until_caught_up(self) -> None:
         with self._changed:
             while self.is_behind:
-                self._changed.wait(FLUSH_SECONDS)
+                self._changed.wait(_PAUSE_SECONDS)
 
-    def flush(self) -> None:
-        """Write what is in hand. In an outage, that stays for later."""
-        if not self._writing.acquire(timeout=_STUCK_SECONDS):
-            return
-        try:
-            left = len(self._parts)
-            while left > 0:
-                left -= self._write_some(left)
-        except DATABASE_FAULTS:
-            self._is_failing = True
-        finally:
-            self._writing.release()
-
-    def _write_some(self, most: int) -> int:
-        """The oldest part, with as many others of its version as fit one transaction."""
+    def close(self) -> None:
+        """Wait for the writer, and say what it could not store."""
+        started = time.monotonic()
         with self._changed:
-            waiting = list(self._parts)[:most]
-        version, parts, count = waiting[0].outcome.version, [], 0
-        for part in waiting:
-            is_alike = part.outcome.version is version and part.at - waiting[0].at < 1
-            if is_alike and count + len(part.rows) <= AT_ONCE:
-                parts.append(part)
-                count += len(part.rows)
-        try:
-            if (batch := _predicted(parts)).ids:
-                self._store.add_predictions(batch)
-        except DATABASE_FAULTS:
-            raise
-        except Exception as error:  # trying again would hold up every later prediction
-            log_fault("predictions could not be stored", error, model=version.name)
-            telemetry.count_dropped(version.name, count)
-        written = set(map(id, parts))
-        with self._changed:
-            self._parts = deque(part for part in self._parts if id(part) not in written)
-            self._records -= count
-            self._bytes -= sum(part.size for part in parts)
-            self._last_progress, self._is_failing = time.monotonic(), False
-            self._changed.notify_all()
-        return len(parts)
-
-    def _start_writing(self) -> None:
-        if self._writer_pid != os.getpid():  # threads do not survive gunicorn's fork
-            self._writer_pid = os.getpid()
-            threading.Thread(target=self._keep_writing, daemon=True).start()
-            atexit.register(self.flush)
+            while self._records and (now := time.monotonic()) < started + CLOSING_SECONDS:
+                if self._is_failing and now > started + _STUCK_SECONDS:
+                    break
+                self.backlogs.hurry.change()
+                self._changed.wait(_LOOK_SECONDS)
+            if self._records:
+                reason = "the process stopped before the database took them"
+                log_warning("predictions were not kept", count=self._records, reason=reason)
+                self.backlogs.publish(0, 0)
+        atexit.unregister(self.close)
+        self._closed.set()
+        self._has_work.set()
+        self._log_losses()
 
     def _keep_writing(self) -> None:
-        next_tidy = time.monotonic() + _TIDY_SECONDS
-        while True:
-            time.sleep(FLUSH_SECONDS * (5 if self._is_failing else not self.is_behind))
+        while self._has_work.wait() and not self._closed.is_set():
+            asked = self.backlogs.hurry.read()
             with surviving("storing predictions"):
-                self.flush()
-                if time.monotonic() > next_tidy:
-                    next_tidy = time.monotonic() + _TIDY_SECONDS
-                    self._store.tidy(self._settings.max_remembered_bytes)
+                self._prepare()
+                self._write()
+            resume = time.monotonic() + (_RETRY_SECONDS if self._is_failing else _PAUSE_SECONDS)
+            while time.monotonic() < resume and not self.is_behind:
+                time.sleep(_PAUSE_SECONDS if self._is_failing else _LOOK_SECONDS)
+                if self.backlogs.hurry.read() != asked:
+                    break
 
+    def _prepare(self) -> None:
+        with self._changed:
+            parts, self._parts = self._parts, []
+        for group in batching.grouped(parts):
+            count, size, batch = (
+                sum(len(one.rows) for one in group),
+                sum(one.size for one in group),
+                None,
+            )
+            try:
+                batch = batching.batch_of(group)
+            except Exception as error:
+                self._give_up(group[0].outcome.version.name, count, error)
+            with self._changed:
+                self._last_progress = time.monotonic()
+                if batch is None:
+                    self._release(count, size)
+                else:
+                    self._release(count - len(batch.block.rows), 0)  # those that were refused
+                    self._prepared.append(Prepared(batch, size))
 
-def _predicted(parts: list[_Part]) -> Predicted:
-    version, at = parts[0].outcome.version, parts[0].at
-    model, ids, lines = version.model, [], []
-    assert model.remember is not None
-    pairs = [(part.outcome, _answered(part)) for part in parts]
-    answers = np.concatenate([outcome.classes[rows] for outcome, rows in pairs])
-    probabilities = np.concatenate([outcome.probabilities[rows] for outcome, rows in pairs])
-    sure = [outcome.sure[rows].tolist() for outcome, rows in pairs if outcome.sure is not None]
-    values = Values.joined([outcome.values.take(rows) for outcome, rows in pairs])
-    sent = chain.from_iterable(_sent(outcome, rows) for outcome, rows in pairs)
-    for (record_id, record), answer, chances in zip(
-        sent, answers.tolist(), probabilities.tolist(), strict=True
-    ):
-        shares = dict(zip(model.class_names, chances, strict=True))
-        ids.append(record_id)
-        lines.append(encode_entry(Entry(record_id, record, model.classes[answer], shares)))
-    return Predicted(
-        version.name,
-        version.number,
-        at,
-        at + model.remember.days * DAY_SECONDS,
-        ids,
-        lines,
-        answers.tolist(),
-        probabilities[np.arange(len(answers)), answers].tolist(),
-        list(chain.from_iterable(sure)) or [None] * len(ids),
-        Tally.of(model, values),
-    )
+    def _write(self) -> None:
+        for _ in range(len(self._prepared)):
+            batch, size = self._prepared[0]
+            try:
+                with self._database.writing() as (connection, _):
+                    predictions.append(connection, batch, self._last_token)
+            except DATABASE_FAULTS:
+                self._is_failing = True
+                return
+            except Exception as error:  # trying again would hold up every later prediction
+                self._give_up(batch.block.model, len(batch.block.rows), error)
+            with self._changed:
+                self._prepared.popleft()
+                self._last_token, self._is_failing = batch.token, False
+                self._last_progress = time.monotonic()
+                self._release(len(batch.block.rows), size)
+                self.backlogs.publish(self._oldest, self._records)
+        with self._changed:
+            self._publish()
 
+    def _keep_tidy(self) -> None:
+        reason = "the model holds BPSERVE_MAX_REMEMBERED_BYTES, so its oldest were erased"
+        while True:
+            if lost := self.backlogs.collect_lost():
+                log_warning("predictions were not kept", count=lost, reason="a process was killed")
+            if self._closed.wait(_TIDY_SECONDS):
+                return
+            with surviving("tidying remembered records"):
+                evicted = retention.tidy(self._database, self._settings.max_remembered_bytes)
+                for model, count in evicted.items():
+                    self._lose(model, count, reason)
+            self._log_losses()
 
-def _answered(part: _Part) -> Ints:
-    rows = np.arange(part.rows.start, part.rows.stop)
-    refused = [error["record"] for error in part.outcome.findings.errors]
-    return np.setdiff1d(rows, refused) if refused else rows
+    def _give_up(self, model: str, count: int, error: Exception) -> None:
+        log_fault("predictions could not be stored", error, model=model)
+        self._lose(model, count, "an unexpected error")
 
+    def _lose(self, model: str, count: int, reason: str) -> None:
+        """Counted now, and logged together with others, since there may be thousands a second."""
+        telemetry.count_dropped(model, count)
+        with self._changed:
+            self._unlogged[model, reason] += count
 
-def _sent(outcome: Outcome, rows: Ints) -> Iterator[tuple[str, dict[str, object]]]:
-    table, ids = outcome.table, outcome.ids or []
-    if len(rows) < table.rows:
-        table, ids = table.take(rows), [ids[row] for row in rows.tolist()]
-    return zip(ids, as_records(table, outcome.version.model.schema), strict=True)
+    def _log_losses(self) -> None:
+        with self._changed:
+            losses, self._unlogged = self._unlogged, Counter()
+        for (model, reason), count in losses.items():
+            log_warning("predictions were not kept", model=model, count=count, reason=reason)

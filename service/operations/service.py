@@ -5,58 +5,49 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.report import Origin
-from bpserve.service import telemetry
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.formats.reading import glance_at
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.operations.memory import Memory
-from bpserve.service.operations.predicting import Outcome
 from bpserve.service.operations.recorder import Recorder
 from bpserve.service.problems import DATABASE_FAULTS, NO_DATABASE
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.job_endings import ACTIVE
 from bpserve.service.store.jobs import Job, JobStore
-from bpserve.service.store.memory.records import RecordStore
 from bpserve.service.store.registry import Candidate, Promote, Registry, Version
 
 
 class Service:
     """Whatever changes a model goes through here, so that every worker hears of it first."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, writes_predictions: bool = True) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.database = Database(settings)
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
         self.catalog = Catalog(settings, self.database, self.registry)
-        records = RecordStore(self.database)
-        self.recorder = Recorder(settings, records)
-        self.memory = Memory(records, self.recorder, self.registry, self.catalog)
+        self.recorder = Recorder(settings, self.database, writes_predictions)
+        self.memory = Memory(self.database, self.recorder, self.registry, self.catalog)
         self._doorbell = ChangeMarker(settings, "jobs")
         self.stopping = threading.Event()
+
+    def close(self) -> None:
+        """Store the last predictions, and end the background threads."""
+        self.recorder.close()
+        self.catalog.close()
+        self.database.engine.dispose()
 
     def check_ready(self) -> None:
         if self.stopping.is_set():
             raise InputError("shutting_down", "This server is stopping. Call another.")
         if not self.database.answers():
             raise InputError("database_unavailable", NO_DATABASE)
-
-    def account_for(self, outcome: Outcome) -> None:
-        """Call it once for the predictions that a caller is given."""
-        if outcome.ids:
-            self.recorder.add(outcome)
-        scored = outcome.classes
-        if outcome.findings.errors:
-            scored = np.delete(scored, [error["record"] for error in outcome.findings.errors])
-        telemetry.count_predictions(outcome.version.name, outcome.version.model.class_names, scored)
 
     def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
         glance = glance_at(upload, self.settings.training_limits)

@@ -5,13 +5,11 @@ from urllib.parse import quote
 from flask import Blueprint, Response, request, url_for
 from typing_extensions import TypedDict
 
-from bpserve.models.errors import InputError
 from bpserve.models.export.network_document import NetworkDocument, network_document
 from bpserve.models.rules.rendering import as_text, derivation_text
 from bpserve.models.rules.rule_list import RulesDocument
 from bpserve.models.rules.sql import as_sql
 from bpserve.service.extras import require
-from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.formats.reading import Body
 from bpserve.service.operations.evaluating import Evaluation, evaluate
 from bpserve.service.operations.predicting import rules_of
@@ -27,7 +25,7 @@ from bpserve.service.options import (
 from bpserve.service.store.registry import ModelDetail, ModelPage, Version
 from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, no_content, query
+from bpserve.service.web.replies import current_service, json_body, json_reply, no_content, query
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
@@ -85,11 +83,7 @@ def delete_version(name: str, version: int | str) -> Response:
 @documented({200: Alias}, body=AliasRequest)
 def set_alias(name: str, alias: str) -> Response:
     """Point an alias at a version: promote, or roll back."""
-    service = current_service()
-    given = parse_json(receive_bytes(request.environ, service.settings))
-    if not isinstance(given, dict):
-        raise InputError("invalid_option", 'Send an object such as {"version": 2}.')
-    number = service.set_alias(name, alias, validate(AliasRequest, given).version)
+    number = current_service().set_alias(name, alias, json_body(AliasRequest).version)
     return json_reply(Alias(model=name, alias=alias, version=number))
 
 

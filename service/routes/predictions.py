@@ -1,5 +1,6 @@
 """POST /predict"""
 
+import hashlib
 from functools import partial
 from wsgiref.types import WSGIEnvironment
 
@@ -26,6 +27,7 @@ blueprint = Blueprint("predictions", __name__)
     {200: Predictions},
     records=PredictRequest,
     other_media=("text/csv",),
+    headers={"Idempotency-Key": "A repeat with the same body gets the same ids, and is kept once."},
     example={"model": "example", "records": [{"a": 0, "b": 1}]},
 )
 def predict_records() -> Response:
@@ -45,11 +47,15 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
     parsed = body.table(options, version.expected.keeping(options.keep))
     kept = kept_cells(parsed, options.keep, limits) if options.keep else {}
     check_reply_size(version, options, parsed.table.rows, kept, limits)
+    digest = None
+    if version.model.remember and (key := environ.get("HTTP_IDEMPOTENCY_KEY")):
+        digest = hashlib.sha256(f"{key} {upload.digest()}".encode()).digest()
     if _prefers_csv(environ.get("HTTP_ACCEPT", "")):
-        return Call(version, options, parsed, partial(_csv_reply, parsed, kept, options))
+        return Call(version, options, parsed, partial(_csv_reply, parsed, kept, options), digest)
     is_limited = options.shows_rules and only_predicts(environ, settings)
     own = tested_cells(parsed, version.model, limits) if is_limited else None
-    return Call(version, options, parsed, partial(_json_reply, parsed, kept, own, options.top_k))
+    write = partial(_json_reply, parsed, kept, own, options.top_k)
+    return Call(version, options, parsed, write, digest)
 
 
 def _json_reply(

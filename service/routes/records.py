@@ -1,5 +1,7 @@
 """Outcomes, remembered records and performance."""
 
+from typing import NotRequired
+
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
@@ -8,21 +10,28 @@ from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
-from bpserve.service.operations.memory import Receipt, RecordPage, StoredRecord
+from bpserve.service.operations import outcomes
+from bpserve.service.operations.memory import RecordPage, StoredRecord
+from bpserve.service.operations.outcomes import Receipt
 from bpserve.service.operations.performance import Performance, performance
 from bpserve.service.operations.predicting import predict
+from bpserve.service.operations.renaming import Renamed, rename
+from bpserve.service.operations.replaying import Replay, replay
 from bpserve.service.options import (
-    LIVE,
+    ExplainQuery,
     FileOptions,
+    IdQuery,
     PerformanceQuery,
     PredictRequest,
     RecordQuery,
     RecordsQuery,
+    RenameRequest,
+    ReplayQuery,
     validate,
 )
 from bpserve.service.web.answers import as_document
 from bpserve.service.web.openapi import documented
-from bpserve.service.web.replies import current_service, json_reply, no_content, query
+from bpserve.service.web.replies import current_service, json_body, json_reply, no_content, query
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("records", __name__, url_prefix="/models/<name:name>")
@@ -30,7 +39,8 @@ blueprint = Blueprint("records", __name__, url_prefix="/models/<name:name>")
 
 class Reported(TypedDict):
     id: str
-    label: Label
+    label: Label | None
+    at: NotRequired[str]
 
 
 class Outcomes(TypedDict):
@@ -42,14 +52,15 @@ class Outcomes(TypedDict):
 def report_outcomes(name: str) -> Response:
     """Say what the true class of earlier predictions turned out to be."""
     service = current_service()
-    model = service.catalog.get(name, LIVE).model
-    names = {"id", "label", model.target, model.remember.id_field if model.remember else None}
-    loose = frozenset(map(loose_name, filter(None, names)))
+    loose = frozenset(map(loose_name, outcomes.column_names(service.memory.live(name))))
     upload = receive_upload(request.environ, service.settings)
     body = Body(upload.source, upload.read(), service.limits, "outcomes")
     parsed = body.table(validate(FileOptions, body.options), Expected(loose, loose, loose))
+    is_json = upload.source.format in ("json", "jsonl")  # elsewhere, a gap is a row left undone
     with parsed:
-        receipt = service.memory.report_outcomes(name, parsed.table)
+        receipt = outcomes.report_outcomes(
+            service.memory, service.settings, name, parsed.table, nulls_withdraw=is_json
+        )
     parsed.add_lines(receipt["errors"])
     return json_reply(receipt)
 
@@ -57,17 +68,29 @@ def report_outcomes(name: str) -> Response:
 @blueprint.get("/records")
 @documented({200: RecordPage}, query=RecordsQuery)
 def list_records(name: str) -> Response:
-    """List remembered records: the newest first, or those with no outcome, the least sure first."""
+    """List remembered rows: the newest, the least sure, or the latest to be labelled first."""
     asked = query(RecordsQuery)
     return json_reply(current_service().memory.page(name, asked.order, asked.after, asked.limit))
 
 
-@blueprint.get("/records/<path:id>")
+@blueprint.get("/record")
 @documented({200: StoredRecord}, query=RecordQuery)
+def find_record(name: str) -> Response:
+    """Show a record with its answers and outcomes, for an id of any shape."""
+    asked = query(RecordQuery, as_text="id")
+    return _record_reply(name, asked.id, asked.explain)
+
+
+@blueprint.get("/records/<path:id>")
+@documented({200: StoredRecord}, query=ExplainQuery)
 def get_record(name: str, id: str) -> Response:
-    """Show a record with its answer and outcome, and perhaps why its version answered so."""
-    service, explains = current_service(), query(RecordQuery).explain
-    stored = service.memory.record(name, id)
+    """Show a record with its answers and outcomes, and perhaps why its version answered so."""
+    return _record_reply(name, id, query(ExplainQuery).explain)
+
+
+def _record_reply(name: str, record_id: str, explains: bool) -> Response:
+    service = current_service()
+    stored = service.memory.record(name, record_id)
     if not explains:
         return json_reply(stored)
     if stored["version"] is None:
@@ -78,10 +101,17 @@ def get_record(name: str, id: str) -> Response:
     return json_reply({**reply["predictions"][0], "baseline": reply["baseline"], **stored})
 
 
+@blueprint.delete("/record")
+@documented({204: None}, query=IdQuery)
+def erase_found_record(name: str) -> Response:
+    """Erase a record with its answers and outcomes, for an id of any shape."""
+    return erase_record(name, query(IdQuery, as_text="id").id)
+
+
 @blueprint.delete("/records/<path:id>")
 @documented({204: None})
 def erase_record(name: str, id: str) -> Response:
-    """Erase a record with its outcome."""
+    """Erase a record with its answers and outcomes."""
     current_service().memory.erase(name, id)
     return no_content()
 
@@ -90,6 +120,12 @@ def erase_record(name: str, id: str) -> Response:
 @documented({204: None})
 def erase_records(name: str) -> Response:
     """Erase everything that a model remembers."""
+    if request.query_string:  # most likely ?id=, and meant for one record
+        raise InputError(
+            "unknown_key",
+            "This route erases every record, and takes no options. To erase one, send "
+            f"DELETE /models/{name}/record?id=ID.",
+        )
     current_service().memory.erase_all(name)
     return no_content()
 
@@ -98,6 +134,19 @@ def erase_records(name: str) -> Response:
 @documented({200: Performance}, query=PerformanceQuery)
 def get_performance(name: str) -> Response:
     """Show real accuracy and drift by period and version, beside what training promised."""
-    memory, by = current_service().memory, query(PerformanceQuery).by
-    memory.settle(name)
-    return json_reply(performance(name, memory.store.totals(name), by))
+    return json_reply(performance(current_service().memory, name, query(PerformanceQuery).by))
+
+
+@blueprint.get("/compare")
+@documented({200: Replay}, query=ReplayQuery)
+def compare_versions(name: str) -> Response:
+    """Replay the latest remembered predictions through two versions."""
+    return json_reply(replay(current_service(), name, query(ReplayQuery)))
+
+
+@blueprint.post("/classes")
+@documented({200: Renamed}, body=RenameRequest)
+def rename_classes(name: str) -> Response:
+    """Rename or merge classes in what a model remembers, and in later outcomes."""
+    service, asked = current_service(), json_body(RenameRequest)
+    return json_reply(rename(service.memory, name, asked.map, service.limits))

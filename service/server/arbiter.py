@@ -47,6 +47,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         super().__init__()
 
     def load_config(self) -> None:
+        from bpserve.service.operations.recorder import CLOSING_SECONDS
         from bpserve.service.server.worker import FINISH_SECONDS, Worker
 
         settings = self._settings
@@ -58,7 +59,10 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "logger_class": _Logger,
             "preload_app": True,
             "timeout": 60,
-            "graceful_timeout": math.ceil(settings.drain_seconds) + FINISH_SECONDS + 1,
+            "graceful_timeout": math.ceil(settings.drain_seconds)
+            + FINISH_SECONDS
+            + CLOSING_SECONDS
+            + 1,
             "keepalive": settings.keep_alive_seconds,
             "worker_tmp_dir": self._scratch,
             "control_socket_disable": True,

@@ -111,16 +111,20 @@ class Lane:
         return None if read is None else (rule.rule, partial(read, **arguments))
 
     def _answer_all(self, batch: list[_Waiting]) -> None:
-        groups: dict[tuple[str, int], list[tuple[_Waiting, Call]]] = {}
+        groups: dict[tuple[str, int, bool], list[tuple[_Waiting, Call]]] = {}
         for request in batch:
             try:
                 call = request.read(self._context, request.environ)
             except Exception:  # Flask will meet it again, and describe it
                 continue
             if _is_quick(call, request.environ[BODY_RECEIVED]):
-                groups.setdefault((request.route, id(call.version)), []).append((request, call))
-        for (route, _), group in groups.items():
+                kind = request.route, id(call.version), call.options.remember
+                groups.setdefault(kind, []).append((request, call))
+        for (route, *_), group in groups.items():
             scored, outcomes = self._score(group)
+            for outcome in scored:
+                if outcome.ids:
+                    self._service.recorder.add(outcome)
             seconds = [
                 self._reply(request, call, outcome)
                 for (request, call), outcome in zip(group, outcomes, strict=True)
@@ -134,25 +138,24 @@ class Lane:
     ) -> tuple[list[Outcome], Sequence[Outcome | None]]:
         """What was scored, and each call's part of that."""
         if len(group) > 1:
-            parts = [(call.parsed.table, call.options) for _, call in group]
-            if whole := predict_together(group[0][1].version, parts, self._service.limits):
-                size = sum(request.environ[BODY_RECEIVED] for request, _ in group)
-                whole.identify(None, size, self._service.limits)
-                return [whole], list(whole.split([table.rows for table, _ in parts]))
+            calls = [call for _, call in group]
+            size = sum(request.environ[BODY_RECEIVED] for request, _ in group)
+            if whole := predict_together(calls[0].version, calls, size, self._service.limits):
+                return [whole], list(whole.split([call.parsed.table.rows for call in calls]))
         outcomes = [self._score_alone(*pair) for pair in group]
         return list(filter(None, outcomes)), outcomes
 
     def _score_alone(self, request: _Waiting, call: Call) -> Outcome | None:
         try:
             outcome = predict(call.version, call.parsed.table, call.options, self._limits)
-            outcome.identify(call.parsed, request.environ[BODY_RECEIVED], self._limits)
+            outcome.identify([call], request.environ[BODY_RECEIVED])
         except Exception:
             return None
         return outcome
 
     def _account(self, route: str, scored: list[Outcome], seconds: list[float]) -> None:
         for outcome in scored:
-            self._service.account_for(outcome)
+            outcome.count()
         telemetry.count_requests(route, "POST", 200, seconds)
 
     def _reply(self, request: _Waiting, call: Call, outcome: Outcome) -> float:

@@ -72,7 +72,7 @@ class Pools:
 
     def _delegate(self, environ: WSGIEnvironment) -> Answer:
         if not hasattr(self._own, "scorer"):
-            self._own.scorer = Scorer(self._settings)
+            self._own.scorer = Scorer(self._settings, self._app.extensions["bpserve"].recorder)
         answer: Answer | None = self._own.scorer.answer(environ)
         if environ[ABANDONED].is_set():
             return 499, [], b""

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+from typing import TYPE_CHECKING, Any
 from wsgiref.types import WSGIEnvironment
 
 from prometheus_client import values
@@ -22,6 +23,9 @@ from bpserve.service.server import wsgi
 from bpserve.service.settings import Settings
 from bpserve.service.spawning import spawn
 
+if TYPE_CHECKING:
+    from bpserve.service.operations.recorder import Recorder
+
 _NICENESS = 5  # after small predictions, and before training
 _LOOK_SECONDS = 0.1
 
@@ -29,8 +33,8 @@ _LOOK_SECONDS = 0.1
 class Scorer:
     """For one thread. The process starts on first use, and ends with its web worker."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, recorder: "Recorder") -> None:
+        self._settings, self._recorder = settings, recorder
         self._process: subprocess.Popen[bytes] | None = None
 
     def answer(self, environ: WSGIEnvironment) -> wsgi.Answer | None:
@@ -49,7 +53,10 @@ class Scorer:
             process.stdin.flush()
             while not environ[ABANDONED].is_set():
                 if select.select([process.stdout], [], [], _LOOK_SECONDS)[0]:
-                    answer: wsgi.Answer = pickle.load(process.stdout)
+                    reply: tuple[wsgi.Answer, Any] = pickle.load(process.stdout)
+                    answer, predictions = reply
+                    self._recorder.take_over(predictions)
+                    self._recorder.wait_until_caught_up()
                     return answer
         process.kill()
         process.communicate()
@@ -67,13 +74,13 @@ def main(name: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not reach the pipe
-    app = app_for(service := Service(Settings()))
+    app = app_for(service := Service(Settings(), writes_predictions=False))
     with contextlib.suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
             environ, body = pickle.load(sys.stdin.buffer)
             answer = wsgi.call(app, environ | {"wsgi.input": io.BytesIO(body)})
-            service.recorder.flush()  # this process may be ended at any time
-            pickle.dump(answer, replies)
+            # This process may be ended at any time, so its web worker keeps the predictions.
+            pickle.dump((answer, service.recorder.hand_over()), replies)
             replies.flush()
             del body, answer
 

@@ -39,7 +39,11 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         self.config.app = self.wsgi
         server = _Server(self.config, service)
         self.wsgi.lane.requests_in_hand = server.server_state.tasks
-        server.run([listener.sock for listener in self.sockets])
+        service.recorder.start()
+        try:
+            server.run([listener.sock for listener in self.sockets])
+        finally:
+            service.close()
 
 
 class _Server(uvicorn.Server):

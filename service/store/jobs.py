@@ -20,7 +20,7 @@ from bpserve.service.settings import MIB
 from bpserve.service.store.database import Database, iso_time, next_tick
 from bpserve.service.store.job_endings import ACTIVE, ERASED, erase_job, finish, name_job
 from bpserve.service.store.registry import Candidate, Version, add_version
-from bpserve.service.store.tables import counters, jobs, staged_uploads, uploads
+from bpserve.service.store.tables import counters, jobs, uploads
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -136,6 +136,15 @@ class JobStore:
         with self._database.engine.connect() as connection:
             return list(map(ActiveJob._make, connection.execute(_ACTIVE_JOBS)))
 
+    def ahead_of(self, job_id: str, model: str) -> list[ActiveJob]:
+        """The earlier jobs that are for this model, or have not yet shown which they are for."""
+        own = sa.select(jobs.c.tick).filter_by(id=job_id).correlate(None).scalar_subquery()
+        query = _ACTIVE_JOBS.where(
+            jobs.c.tick < own, (jobs.c.model == model) | jobs.c.model.is_(None)
+        )
+        with self._database.engine.connect() as connection:
+            return list(map(ActiveJob._make, connection.execute(query)))
+
     def cancel(self, job_id: str) -> None:
         with self._database.writing() as (connection, _):
             finish(connection, jobs.c.id == job_id, status="cancelled")
@@ -191,8 +200,6 @@ class JobStore:
                 return None
             version = add_version(connection, candidate, asked)
             name, report = candidate.name, candidate.report
-            staged = sa.update(staged_uploads).filter_by(job=attempt.job)
-            connection.execute(staged.values(version=version["version"]))
             result = {key: value for key, value in version.items() if key != "history"}
             done = {"stage": "done", "done": 1, "epoch": report["training"]["epochs"]}
             outcome = {"status": "succeeded", "model": name, "result": result, "progress": done}

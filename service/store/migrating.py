@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from bpserve.service.store.tables import REVISION, VERSION_TABLE, metadata
+from bpserve.service.store.tables import REVISION, VERSION_TABLE, metadata, row_blocks
 
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 _MAY_QUEUE = sa.text(
@@ -47,6 +47,8 @@ def upgrade(connection: sa.Connection) -> None:
     from alembic.config import Config
     from alembic.util import CommandError
 
+    from bpserve.service.store.memory import index, training_sets
+
     present = set(sa.inspect(connection).get_table_names())
     if VERSION_TABLE not in present:
         if present >= {"alembic_version", "counters", "aliases", "uploads"}:  # as 0.1.0 left it
@@ -64,3 +66,7 @@ def upgrade(connection: sa.Connection) -> None:
         command.upgrade(config, "head")
     except CommandError as error:
         raise UnusableDatabaseError(f"it is from a newer release. {error}") from None
+    # Migrations only store rows. What follows from them is left to today's code.
+    for model in connection.scalars(sa.select(row_blocks.c.model).distinct()).all():
+        index.extend(connection, model)
+    training_sets.adopt_due(connection)

@@ -1,6 +1,6 @@
 """Whether a new version may replace the live one without hurting its callers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from typing_extensions import TypedDict
 
@@ -9,9 +9,11 @@ from bpserve.models.evaluation.comparison import Verdict
 from bpserve.models.evaluation.differences import is_reweighted, lost_signal, worse_figures
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.report import Report
-from bpserve.models.table.cells import loose_name
+from bpserve.models.table.cells import Label, loose_name
 from bpserve.service.options import Check
 from bpserve.service.store.field_order import rebinding
+
+_FEATURES = (("sure", "target_accuracy", 'the mark "sure"'), ("rules", "rules", "the rules"))
 
 
 class Objection(TypedDict):
@@ -23,18 +25,38 @@ def objection(code: Check, reason: str) -> Objection:
     return {"code": code, "message": f"{reason[0].upper()}{reason[1:]}."}
 
 
-def objections(live: Report, new: Report, verdict: Verdict | None = None) -> list[Objection]:
-    """Without a `verdict` from the same rows, each version's own figures have to do."""
-    return [objection(code, reason) for code, reason in _reasons(live, new, verdict) if reason]
+def objections(
+    live: Report,
+    new: Report,
+    verdict: Verdict | None = None,
+    renamed: Callable[[Label], Label] = lambda label: label,
+    turned_off: Collection[str] = (),
+) -> list[Objection]:
+    """Without a `verdict` from the same rows, each version's own figures have to do.
+    `turned_off` has the options that the request declined."""
+    reasons = [
+        *_reasons(live, new, verdict, renamed),
+        ("feature_lost", _lost(live, new, turned_off)),
+    ]
+    return [objection(code, reason) for code, reason in reasons if reason]
+
+
+def _lost(live: Report, new: Report, turned_off: Collection[str]) -> str | None:
+    lost = [
+        what
+        for key, option, what in _FEATURES
+        if key in live and key not in new and option not in turned_off
+    ]
+    return f"it lacks {' and '.join(lost)}, which live has and callers may read" if lost else None
 
 
 def _reasons(
-    live: Report, new: Report, verdict: Verdict | None
+    live: Report, new: Report, verdict: Verdict | None, renamed: Callable[[Label], Label]
 ) -> Iterator[tuple[Check, str | None]]:
     if loose_name(new["target"]) != loose_name(live["target"]):
         yield "target_changed", f"its target is {quote(new['target'])}, not {quote(live['target'])}"
         return  # nothing else can be compared
-    yield "classes_changed", _class_changes(live, new)
+    yield "classes_changed", _class_changes(live, new, renamed)
     before = {loose_name(field["name"]): field for field in live["fields"]}
     changes = (
         _field_change(before.get(loose_name(field["name"])), field) for field in new["fields"]
@@ -71,8 +93,10 @@ def _used(report: Report) -> set[str]:
     return {loose_name(field["name"]) for field in report["fields"] if field["kind"] != "ignored"}
 
 
-def _class_changes(live: Report, new: Report) -> str | None:
-    before, after = ({repr(label): label for label in one["classes"]} for one in (live, new))
+def _class_changes(live: Report, new: Report, renamed: Callable[[Label], Label]) -> str | None:
+    before, after = (
+        {repr(renamed(label)): label for label in one["classes"]} for one in (live, new)
+    )
     changes = [
         f"{verb} {quote_some(labels)}"
         for verb, labels in (

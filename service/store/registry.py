@@ -12,9 +12,11 @@ from bpserve.models.errors import InputError, NoSuchModelError, quote
 from bpserve.models.evaluation.comparison import Comparison, Verdict
 from bpserve.models.report import Report
 from bpserve.service.options import DEFAULT_MODEL, LIVE
+from bpserve.service.store import tables
 from bpserve.service.store.database import Database, iso_time
 from bpserve.service.store.job_endings import forget_model, forget_version
-from bpserve.service.store.memory.records import forget_records
+from bpserve.service.store.memory import erasure, renames, training_sets
+from bpserve.service.store.memory.renames import Renames
 from bpserve.service.store.promotion import Objection, objection, objections
 from bpserve.service.store.tables import alias_moves, aliases, counters, models, versions
 
@@ -39,6 +41,9 @@ class Candidate(NamedTuple):
     promote: Promote
     allow: Sequence[str] = ()
     verdict: Verdict | None = None
+    turned_off: Sequence[str] = ()
+    """The options that its request declined."""
+    job: str | None = None
 
 
 class Move(TypedDict):
@@ -186,7 +191,8 @@ class Registry:
         with self._database.writing() as (connection, tick):
             connection.execute(sa.delete(aliases).filter_by(model=name))
             connection.execute(sa.delete(alias_moves).filter_by(model=name))
-            forget_records(connection, name)
+            erasure.erase_all(connection, name)
+            renames.save(connection, name, Renames())
             had_versions = connection.execute(sa.delete(versions).filter_by(model=name)).rowcount
             had_jobs = forget_model(connection, name, tick)
             if not (had_versions or had_jobs):
@@ -196,7 +202,7 @@ class Registry:
 
 def add_version(connection: sa.Connection, candidate: Candidate, asked: int) -> Version:
     """Store a version and perhaps promote it. `asked` is the tick at which it was asked for."""
-    name, report, bundle, promote, _, verdict = candidate
+    name, report, bundle, promote, _, verdict, _, job = candidate
     advance = sa.update(models).filter_by(name=name).values(last_version=models.c.last_version + 1)
     number = connection.scalar(advance.returning(models.c.last_version))
     if number is None:
@@ -231,6 +237,7 @@ def add_version(connection: sa.Connection, candidate: Candidate, asked: int) -> 
     }
     row = {"model": name, "number": number, "summary": summary, "document": document}
     connection.execute(sa.insert(versions), {**row, "bundle": bundle})
+    connection.execute(sa.update(tables.training_sets).filter_by(id=job).values(version=number))
     if promote:
         _point(connection, name, LIVE, number, asked)
     _announce(connection)
@@ -244,9 +251,11 @@ def _why_hold_back(connection: sa.Connection, candidate: Candidate, asked: int) 
         return []
     if verdict is not None and verdict.comparison["version"] != live.version:
         verdict = None
-    found = objections(
-        _read(connection, name, LIVE, versions.c.document), candidate.report, verdict
+    document, renamed = (
+        _read(connection, name, LIVE, versions.c.document),
+        renames.load(connection, name),
     )
+    found = objections(document, candidate.report, verdict, renamed, candidate.turned_off)
     if live.tick > asked:
         found.append(objection("live_moved", "someone moved live after this job was submitted"))
     return [one for one in found if one["code"] not in candidate.allow]
@@ -273,6 +282,7 @@ def _point(
             sa.update(versions).filter_by(model=name, number=number).values(replaced=before)
         )
     connection.execute(sa.insert(aliases).values(model=name, name=alias, version=number, tick=tick))
+    training_sets.adopt_due(connection)
     return before
 
 

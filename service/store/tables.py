@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
 
-REVISION = "0005"
+REVISION = "0006"
 """The latest migration."""
 VERSION_TABLE = "bpserve_version"
 """Not Alembic's default, which another application in the same database may use."""
@@ -91,49 +91,93 @@ alias_moves = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
 )
 
-# Remembered records, as JSON Lines. A row for each would need a page of padding to be erasable.
-record_blocks = sa.Table(
-    "record_blocks",
+# What models remember. Times are microseconds, and `memory/` explains the columns.
+row_blocks = sa.Table(
+    "row_blocks",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("model", sa.Text, nullable=False),
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("job", sa.Text),  # while it is staged
-    sa.Column("size", sa.Integer, nullable=False),
-    sa.Column("data", ERASABLE_BYTES, nullable=False),
-    sa.Index("ix_record_blocks_model", "model", "kind", "id", "size"),
-)
-
-# Where each record lies, and what became of it. No id and no cell is here.
-records = sa.Table(
-    "records",
-    metadata,
-    sa.Column("key", sa.LargeBinary, primary_key=True),
-    sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("block", sa.Integer),  # null for an outcome that came before its prediction
-    sa.Column("line", sa.Integer),
-    sa.Column("version", sa.Integer),  # null for a training record
-    sa.Column("answer", sa.Integer),  # among the version's classes
-    sa.Column("confidence", sa.Double),
-    sa.Column("is_sure", sa.Boolean),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("expires_at", sa.Double, index=True),
-    sa.Column("outcome", sa.Text),  # in JSON
-    sa.Column("outcome_at", sa.Double),
-    sa.Column("is_counted", sa.Boolean, nullable=False),  # whether a tally holds the outcome
-    sa.Index("ix_records_place", "model", "block", "line"),
-)
-
-# A job's records wait here until its version goes live, so that a bad export is not learnt later.
-staged_uploads = sa.Table(
-    "staged_uploads",
-    metadata,
-    sa.Column("job", sa.Text, primary_key=True),
-    sa.Column("model", sa.Text, nullable=False),
     sa.Column("version", sa.Integer),
-    sa.Column("replaces", sa.Boolean, nullable=False),  # the earlier training records
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("keep_for", sa.BigInteger),
+    sa.Column("training_set", sa.Text),
+    sa.Column("is_staged", sa.Boolean, nullable=False),
+    sa.Column("run", sa.Integer),
+    sa.Column("row_count", sa.Integer, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),  # of its text
+    sa.Column("first_at", sa.BigInteger, nullable=False),
+    sa.Column("last_at", sa.BigInteger, nullable=False),
+    sa.Column("silent_since", sa.BigInteger),  # its oldest prediction without an outcome
+    sa.Column("expires_at", sa.BigInteger, index=True),  # when that one does
+    sa.Column("rows", sa.LargeBinary, nullable=False),  # no id and no cell is here
+    sa.Index("ix_row_blocks_run", "model", "run"),
+    sa.Index("ix_row_blocks_time", "model", "is_staged", "last_at", "id", "size"),
+)
+
+row_texts = sa.Table(
+    "row_texts",
+    metadata,
+    sa.Column("block", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("data", ERASABLE_BYTES, nullable=False),
+)
+
+row_index = sa.Table(
+    "row_index",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("bucket", sa.Integer, primary_key=True),
+    sa.Column("run", sa.Integer, primary_key=True),
+    sa.Column("entries", sa.LargeBinary, nullable=False),
+)
+
+training_sets = sa.Table(
+    "training_sets",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),  # its job's
+    sa.Column("model", sa.Text, nullable=False, index=True),
+    sa.Column("version", sa.Integer),
+    sa.Column("replaces", sa.Boolean, nullable=False),
+    sa.Column("is_staged", sa.Boolean, nullable=False, index=True),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),  # if it is still staged then
+    sa.Column("classes", ERASABLE_JSON, nullable=False),
+)
+
+outcomes = sa.Table(
+    "row_outcomes",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("id", sa.BigInteger, primary_key=True),
+    sa.Column("key", sa.BigInteger, nullable=False, index=True),
+    sa.Column("label", sa.Text),
+    sa.Column("as_of", sa.BigInteger),
+    sa.Column("row_at", sa.BigInteger),
+    sa.Column("digest", sa.BigInteger),
+    sa.Column("expires_at", sa.BigInteger, index=True),
+    sa.Column("is_counted", sa.Boolean, nullable=False),
+)
+
+# Rows from before an erasure are refused when they arrive.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("key", sa.BigInteger),  # null for all of the model's rows
+    sa.Column("at", sa.BigInteger, nullable=False, index=True),
+)
+
+# Each stands for predictions that have been stored, and must not be stored again.
+write_tokens = sa.Table(
+    "write_tokens",
+    metadata,
+    sa.Column("token", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("expires_at", sa.BigInteger, nullable=False, index=True),
+)
+
+class_renames = sa.Table(
+    "class_renames",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("pairs", ERASABLE_JSON, nullable=False),
 )
 
 tallies = sa.Table(

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -15,11 +14,10 @@ from bpserve.models.evaluation.explanations import BASELINE, Explanation
 from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
-from bpserve.models.table.numbers import PLAIN_NUMBER
+from bpserve.service.formats.escaping import escaped
 from bpserve.service.operations.predicting import Outcome
 from bpserve.service.web.kept import Kept
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _FEW_ANSWERS = 8  # up to here, dicts are quicker than structs
 
 
@@ -184,5 +182,4 @@ def _cell(value: Any) -> str:
         return msgspec.json.encode(value).decode()
     if not isinstance(value, str):
         return label_text(plain(value))
-    is_number = PLAIN_NUMBER.fullmatch(value) and value[-1].isdigit()
-    return f"'{value}" if _FORMULA.match(value) and not is_number else value
+    return escaped(value)

@@ -51,6 +51,8 @@ class Call:
     options: PredictRequest
     parsed: Parsed
     write: Callable[[Outcome], Reply]
+    digest: bytes | None = None
+    """Of the request with its idempotency key, if it has one and its version remembers."""
 
 
 def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
@@ -59,9 +61,10 @@ def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
     call = read(context, request.environ, **path_arguments)
     with call.parsed:
         outcome = predict(call.version, call.parsed.table, call.options, service.limits)
-    outcome.identify(call.parsed, request.content_length or 0, service.limits)
-    service.account_for(outcome)
+        outcome.identify([call], request.content_length or 0)
+    outcome.count()
     if outcome.ids:
+        service.recorder.add(outcome)
         service.recorder.wait_until_caught_up()
     reply = call.write(outcome)
     return Response(reply.body, content_type=reply.content_type, headers=reply.headers)

@@ -5,9 +5,12 @@ from typing import TypeVar
 import msgspec
 from flask import Response, current_app, request
 
+from bpserve.models.errors import InputError, quote
+from bpserve.service.formats.jsontext import check_containers, parse_json
 from bpserve.service.operations.service import Service
 from bpserve.service.options import validate
 from bpserve.service.problems import Problem
+from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.uploads import query_options
 
 Query = TypeVar("Query")
@@ -18,8 +21,22 @@ def current_service() -> Service:
     return service
 
 
-def query(kind: type[Query]) -> Query:
-    return validate(kind, query_options(request.environ))
+def query(kind: type[Query], as_text: str = "") -> Query:
+    """The option `as_text` is taken as it is, even if it looks like JSON."""
+    options = query_options(request.environ)
+    if as_text in options and as_text in request.args:
+        options[as_text], *others = request.args.getlist(as_text)
+        if others:
+            raise InputError("invalid_option", f"Give {quote(as_text)} only once.")
+    return validate(kind, options)
+
+
+def json_body(kind: type[Query]) -> Query:
+    service = current_service()
+    check_containers(data := receive_bytes(request.environ, service.settings), service.limits)
+    if not isinstance(document := parse_json(data), dict):
+        raise InputError("invalid_option", "The body must be a JSON object.")
+    return validate(kind, document)
 
 
 def json_reply(document: object, status: int = 200) -> Response:

@@ -34,8 +34,7 @@ def with_bad_cell(word, **more):
 
 def assert_gone(store, word):
     assert word not in store.get("/jobs?limit=1000").text
-    for path in store.folder.rglob("bpserve.sqlite*"):
-        assert word.encode() not in path.read_bytes(), path.name
+    assert not store.holds(word)
 
 
 def delete(store, path):
@@ -54,6 +53,7 @@ def test_deleting_a_model_clears_its_jobs_and_no_others(store):
     replies = [store.post("/train", {"model": model, **QUICK, **body}) for body in bodies]
     paths = [f"/jobs/{reply.headers['X-Job-ID']}" for reply in replies]
     assert all(word in store.get(path).text for path in paths)
+    assert store.holds(word)
     assert delete(store, f"/models/{model}") == 204
     assert_gone(store, word)
     assert [store.get(path).json()["status"] for path in paths] == ["succeeded"] + ["failed"] * 3

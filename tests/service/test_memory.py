@@ -8,20 +8,21 @@ import pytest
 
 from bpserve.client import Client, StatusError
 from bpserve.models.export import bundle
-from bpserve.service.app import create_app
-from bpserve.service.operations import recorder
-from bpserve.service.settings import Settings
-from tests.support import QUICK, as_csv, codes, customers, eventually, fit, problem, unique_name
+from bpserve.service.store.memory import predictions
+from tests.support import (
+    QUICK,
+    as_csv,
+    codes,
+    customers,
+    eventually,
+    fit,
+    problem,
+    unique_name,
+    unlabelled,
+    with_ids,
+)
 
 CSV = {"Content-Type": "text/csv"}
-
-
-def with_ids(records, start=0):
-    return [{"ref": f"r/{at}", **one} for at, one in enumerate(records, start)]
-
-
-def unlabelled(records):
-    return [{key: cell for key, cell in one.items() if key != "label"} for one in records]
 
 
 @pytest.fixture
@@ -104,16 +105,14 @@ def test_an_erased_record_leaves_the_training_and_the_file(store, client):
         store.predict(model, [{"ref": word, "age": 30, "plan": "pro", "note": word}])
     client.outcomes([{"id": predicted, "label": False}], model)
 
-    def is_on_disk(word):
-        return any(word.encode() in path.read_bytes() for path in store.folder.rglob("*.sqlite*"))
-
+    assert all(store.holds(word) for word in (trained, predicted, others))
     for word in (trained, predicted):
         client.erase_record(model, word)
         problem(store.get(f"/models/{model}/records/{word}"), 404, "record_not_found")
-        assert not is_on_disk(word)
+        assert not store.holds(word)
     assert client.train(model=model, add=True)["rows"] == 399
     client.erase_records(model)
-    assert (list(client.records(model)), is_on_disk(others)) == ([], False)
+    assert (list(client.records(model)), store.holds(others)) == ([], False)
     problem(store.post("/train", {"model": model, "add": True}), 422, "no_records")
 
 
@@ -172,19 +171,18 @@ def test_a_prediction_expires_unless_it_has_an_outcome(store):
     assert not store.faults()
 
 
-def test_writing_goes_on_after_an_unexpected_error(tmp_path, monkeypatch):
-    app = create_app(Settings(data_dir=tmp_path))
-    service, tidyings = app.extensions["bpserve"], []
-    service.import_bundle("kept", bundle.dumps(fit(customers(), remember=True, **QUICK)), True)
-    monkeypatch.setattr(recorder, "_TIDY_SECONDS", 0)
-    monkeypatch.setattr(service.memory.store, "tidy", lambda _: tidyings.append(1) or 1 / 0)
-
-    def stored():
-        return sum(tally.predictions for *_, tally in service.memory.store.totals("kept"))
-
-    for count in (1, 2):
-        app.test_client().post("/predict", json={"model": "kept", "records": customers(1)})
-        eventually(lambda count=count: stored() == count and tidyings, seconds=10)
+def test_writing_goes_on_after_an_unexpected_error(local, monkeypatch, caplog):
+    local.service.import_bundle(
+        "kept", bundle.dumps(fit(customers(), remember=True, **QUICK)), True
+    )
+    with monkeypatch.context() as broken:
+        broken.setattr(predictions, "append", lambda *_: 1 / 0)
+        local.predict("kept", customers(3))
+        assert local.get("/models/kept/records").json()["records"] == []
+    local.predict("kept", customers(1))
+    assert len(local.get("/models/kept/records").json()["records"]) == 1
+    assert "could not be stored" in caplog.text
+    assert 'bpserve_records_dropped_total{model="kept"} 3.0' in local.get("/metrics").text
 
 
 def test_sigterm_loses_none_and_old_predictions_make_room(start):
@@ -201,7 +199,10 @@ def test_sigterm_loses_none_and_old_predictions_make_room(start):
     server.start()
     assert len(kept(model)) == 20
     server.predict(model, customers(900))
-    eventually(lambda: 0 < len(json.dumps(kept(model))) < 100_000)
+    eventually(lambda: "BPSERVE_MAX_REMEMBERED_BYTES" in server.log.read_text())
+    left = kept(model)
+    assert 0 < len(json.dumps([one["record"] for one in left])) < 100_000
+    assert f'dropped_total{{model="{model}"}} {920 - len(left)}.0' in server.get("/metrics").text
     refused = server.post("/train", {"records": customers(2000), "remember": True})
     assert "MAX_REMEMBERED_BYTES" in problem(refused, 422, "limit_exceeded")["detail"]
 

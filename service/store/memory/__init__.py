@@ -1,1 +1,5 @@
-"""What a model with `remember` keeps: training records, predictions, outcomes and their totals."""
+"""What a model with `remember` keeps: training sets, a log of predictions, and outcomes.
+
+A row is a training record or one prediction. Rows never change; they are only removed. Every time
+in this package is in whole microseconds since 1970.
+"""

@@ -1,106 +1,123 @@
-"""The row that says where a record lies, under a key that does not give its id away."""
+"""Finding the blocks that hold an id, and removing rows from both.
 
-import hashlib
-import os
-import re
-import time
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import NamedTuple
+An entry in a B-tree for each prediction would cost more than making the prediction. So new blocks
+are simply searched, until there are enough for a run: their keys and block ids, stored as a few
+arrays that are bucketed by key.
+"""
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
 import sqlalchemy as sa
 
-from bpserve.models.fields.records import given_ids
-from bpserve.models.limits import Limits
-from bpserve.models.table.columns import Table
+from bpserve.models.arrays import Bools, Ints
+from bpserve.service.store import bulk
 from bpserve.service.store.memory import blocks
-from bpserve.service.store.tables import records
+from bpserve.service.store.memory.blocks import Block
+from bpserve.service.store.tables import row_blocks, row_index
 
-AT_ONCE = 4_000
-"""Records in a transaction, which holds off every other writer."""
+RUN_ROWS = 32_768
+"""The most that a search reads outside the index."""
 
-_ROWS_A_STATEMENT = 200
-_OWN_ID = re.compile(r"p-[0-9a-f]{32}")
-
-
-class Row(NamedTuple):
-    key: bytes
-    model: str
-    block: int | None
-    line: int | None
-    version: int | None
-    answer: int | None
-    confidence: float | None
-    is_sure: bool | None
-    created_at: float
-    expires_at: float | None
-    outcome: str | None = None
-    outcome_at: float | None = None
-    is_counted: bool = False
-
-    @property
-    def place(self) -> blocks.Place | None:
-        return None if self.block is None or self.line is None else (self.block, self.line)
+_RUN_BLOCKS = 64
+_BUCKETS = 64
+_ENTRY = np.dtype([("key", "<i8"), ("block", "<i8")])
 
 
-def ids_of(table: Table, id_field: str | None, limits: Limits) -> list[str]:
-    """Those that the service makes rise with time, so that the index grows at its end."""
-    start = f"p-{time.time_ns() // 1_000_000:012x}{os.urandom(7).hex()}"
-    given = enumerate(given_ids(table, id_field, limits))
-    return [own or f"{start}{row:06x}" for row, own in given]
+def keys_of(ids: Iterable[str]) -> Ints:
+    """64 bits that stand for each id, and do not give it away. They must never change."""
+    digests = [blake2b(one.encode(), digest_size=16).digest() for one in ids]
+    return np.frombuffer(b"".join(digests), "<i8")[::2]
 
 
-def key_of(record_id: str) -> bytes:
-    if _OWN_ID.fullmatch(record_id):
-        return bytes.fromhex(record_id[2:])
-    return hashlib.blake2b(record_id.encode(errors="replace"), digest_size=16).digest()
+def locate(connection: sa.Connection, model: str, keys: Ints) -> tuple[Ints, Ints]:
+    """The key and the block of each row that has one of these keys, staged or not."""
+    keys = np.unique(keys)
+    # One statement, so that a block cannot be missed while it moves into the index or out of it.
+    query = sa.union_all(
+        sa.select(row_blocks.c.id, row_blocks.c.rows).filter_by(model=model, run=None),
+        sa.select(sa.literal(0), row_index.c.entries)
+        .filter_by(model=model)
+        .where(row_index.c.bucket.in_(np.unique(keys % _BUCKETS).tolist())),
+    )
+    found = [np.zeros(0, _ENTRY)]
+    for block_id, packed in connection.execute(query) if len(keys) else ():
+        entries = _entries(block_id, packed) if block_id else np.frombuffer(packed, _ENTRY)
+        found.append(entries[are_among(entries["key"], keys)])
+    entries = np.concatenate(found)
+    return entries["key"], entries["block"]
 
 
-def select(connection: sa.Connection, query: sa.Select) -> list[Row]:  # type: ignore[type-arg]
-    return list(map(Row._make, connection.execute(query)))
+def are_among(keys: Ints, sorted_keys: Ints) -> Bools:
+    """`np.isin`, without sorting either side again for each block."""
+    found: Bools = sorted_keys.take(sorted_keys.searchsorted(keys), mode="clip") == keys
+    return found
 
 
-def _among(connection: sa.Connection, model: str, keys: list[bytes]) -> sa.ColumnElement[bool]:
-    is_models = records.c.model + "" == model  # or a planner may walk all of the model's records
-    if connection.dialect.name == "sqlite":
-        return records.c.key.in_(keys) & is_models
-    return (records.c.key == sa.any_(sa.literal(keys, sa.ARRAY(sa.LargeBinary)))) & is_models
+def blocks_with(connection: sa.Connection, model: str, keys: Ints) -> list[int]:
+    found: list[int] = np.unique(locate(connection, model, keys)[1]).tolist()
+    return found
 
 
-def find(connection: sa.Connection, model: str, keys: Iterable[bytes]) -> dict[bytes, Row]:
-    query = sa.select(records).where(_among(connection, model, list(keys)))
-    return {row.key: row for row in select(connection, query)}
+def _entries(block_id: int, packed_rows: bytes) -> blocks.Rows:
+    keys = np.frombuffer(packed_rows, blocks.ROW)["key"]
+    entries = np.empty(len(keys), _ENTRY)
+    entries["key"], entries["block"] = keys, block_id
+    return entries
 
 
-def insert(connection: sa.Connection, rows: Sequence[Row]) -> None:
-    """Through the driver, since SQLAlchemy would take longer over each row than the database."""
-    if not rows:
-        return
-    table = f"records ({', '.join(Row._fields)})"
-    if connection.dialect.name == "sqlite":
-        marks = f"({', '.join('?' * len(Row._fields))})"
-        # Many rows to a statement: executemany would queue for the GIL again after each.
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            some = rows[start : start + _ROWS_A_STATEMENT]
-            statement = f"INSERT INTO {table} VALUES {', '.join([marks] * len(some))}"
-            connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
-        return
-    import psycopg
-
-    try:
-        with connection.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-    except psycopg.OperationalError as error:
-        raise sa.exc.OperationalError("COPY", None, error) from error
+def extend(connection: sa.Connection, model: str) -> None:
+    """Make runs of the blocks outside the index, as far as there are enough."""
+    query = sa.select(row_blocks.c.id, row_blocks.c.row_count).filter_by(model=model, run=None)
+    members, rows = [], 0
+    for block_id, count in connection.execute(query.order_by(row_blocks.c.id)).all():
+        members.append(block_id)
+        rows += count
+        if rows >= RUN_ROWS or len(members) >= _RUN_BLOCKS:
+            _make_run(connection, model, members)
+            members, rows = [], 0
 
 
-def delete(connection: sa.Connection, model: str, rows: Iterable[Row]) -> None:
-    if keys := [row.key for row in rows]:
-        connection.execute(sa.delete(records).where(_among(connection, model, keys)))
+def _make_run(connection: sa.Connection, model: str, members: list[int]) -> None:
+    run, are_members = members[0], row_blocks.c.id.in_(members)
+    query = sa.select(row_blocks.c.id, row_blocks.c.rows).where(are_members)
+    entries = np.concatenate([_entries(*found) for found in connection.execute(query)])
+    buckets = (entries["key"] % _BUCKETS).astype(np.uint8)
+    ends = np.bincount(buckets).cumsum()[:-1]
+    parts = enumerate(np.split(entries[buckets.argsort(kind="stable")], ends))
+    rows = [(model, bucket, run, part.tobytes()) for bucket, part in parts if len(part)]
+    bulk.insert(connection, row_index, rows)
+    connection.execute(sa.update(row_blocks).where(are_members).values(run=run))
 
 
-def erase(connection: sa.Connection, model: str, rows: Sequence[Row]) -> None:
-    """With their text."""
-    blocks.erase(connection, filter(None, (row.place for row in rows)))
-    delete(connection, model, rows)
+def remove_rows(
+    connection: sa.Connection,
+    model: str,
+    block_ids: Iterable[int],
+    choose: Callable[[Block], Bools],
+) -> Ints:
+    """Remove the chosen rows of these blocks, and return their keys.
+
+    A run that loses a row is made anew, so that nothing of the row stays in it.
+    """
+    removed = [np.zeros(0, np.int64)]
+    for block_id in block_ids:
+        block = blocks.load(connection, block_id)
+        if not (doomed := choose(block)).any():
+            continue
+        removed.append(block.rows["key"][doomed])
+        if block.run is not None:
+            in_run = row_index.c.bucket.in_(range(_BUCKETS)) & (row_index.c.run == block.run)
+            connection.execute(sa.delete(row_index).filter_by(model=model).where(in_run))
+            members = sa.update(row_blocks).filter_by(model=model, run=block.run)
+            connection.execute(members.values(run=None))
+        if doomed.all():
+            blocks.delete(connection, row_blocks.c.id == block_id)
+        elif whole := blocks.load_whole(connection, model, block_id):
+            left = np.flatnonzero(~doomed)
+            thinned = replace(whole[0], rows=block.rows[left])
+            blocks.save(connection, thinned, whole[1].take(left))
+    extend(connection, model)
+    return np.concatenate(removed)

@@ -1,62 +1,102 @@
 """Each version's totals for each day, kept up as predictions and outcomes arrive."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 import sqlalchemy as sa
 
-from bpserve.models.evaluation.tally import Case, Tally
-from bpserve.service.store.memory.index import Row
-from bpserve.service.store.tables import tallies
-
-DAY_SECONDS = 86_400
+from bpserve.models.evaluation.tally import NO_OUTCOME, Cases, Tally
+from bpserve.models.table.cells import Label
+from bpserve.service.store.memory import blocks, clock, renames
+from bpserve.service.store.memory.blocks import Rows
+from bpserve.service.store.tables import row_blocks, tallies
 
 _decode = msgspec.msgpack.Decoder(Tally).decode
 
 
-def add(connection: sa.Connection, model: str, version: int, at: float, tally: Tally) -> None:
-    which = {"model": model, "day": int(at // DAY_SECONDS), "version": version}
-    if (stored := _load(connection, which)) is None:
-        connection.execute(sa.insert(tallies), {**which, "tally": msgspec.msgpack.encode(tally)})
-    else:
-        stored.add(tally)
-        _save(connection, which, stored)
+class Daily(NamedTuple):
+    day: int
+    version: int
+    tally: Tally
 
 
-def count_outcomes(connection: sa.Connection, changes: Iterable[tuple[Row, int]]) -> None:
-    """Add each prediction's outcome, or with -1 take it back."""
-    grouped = defaultdict(list)
-    for row, sign in changes:
-        grouped[row.model, int(row.created_at // DAY_SECONDS), row.version].append((row, sign))
-    for key, members in grouped.items():
-        which = dict(zip(("model", "day", "version"), key, strict=True))
-        if (tally := _load(connection, which)) is None:
-            continue
-        counts: Counter[Case] = Counter()
-        for row, sign in members:
-            outcome = msgspec.json.decode(row.outcome or "")
-            counts[tally.case(row.answer or 0, row.confidence or 0, row.is_sure, outcome)] += sign
-        tally.count(counts)
-        _save(connection, which, tally)
+def _cases(tally: Tally, rows: Rows) -> Cases:
+    return Cases.silent(tally.classes, rows["answer"], rows["confidence"], rows["sure"] > 0)
 
 
-def since(
-    connection: sa.Connection, model: str | None, first_day: int = 0
-) -> list[tuple[str, int, int, Tally]]:
-    """Each model, day and version, with its tally."""
-    query = sa.select(tallies).where(tallies.c.day >= first_day)
-    query = query if model is None else query.filter_by(model=model)
-    rows = connection.execute(query.order_by(tallies.c.day, tallies.c.version))
-    return [(row.model, row.day, row.version, _decode(row.tally)) for row in rows]
+def add_predictions(
+    connection: sa.Connection, model: str, version: int, of_records: Tally, rows: Rows
+) -> None:
+    """`rows` are of one day, and are some or all of those that `of_records` describes."""
+    day = int(rows["at"][0] // clock.DAY)
+    if (tally := _load(connection, model, day, version)) is None:
+        tally = of_records.emptied()
+        tally.rename(renames.load(connection, model))
+        which = {"model": model, "day": day, "version": version}
+        connection.execute(sa.insert(tallies), {**which, "tally": b""})
+    tally.add_records(of_records, len(rows))
+    tally.count(_cases(tally, rows))
+    _save(connection, model, Daily(day, version, tally))
 
 
-def _load(connection: sa.Connection, which: dict[str, Any]) -> Tally | None:
-    packed = connection.scalar(sa.select(tallies.c.tally).filter_by(**which))
+def change_outcomes(
+    connection: sa.Connection,
+    model: str,
+    version: int,
+    rows: Rows,
+    changes: Sequence[tuple[Label | None, Label | None]],
+) -> None:
+    """Each of these predictions had the first outcome of its pair, and now has the second."""
+    days = rows["at"] // clock.DAY
+    for day in np.unique(days).tolist():
+        if (tally := _load(connection, model, day, version)) is not None:
+            own = np.flatnonzero(days == day)
+            cases = _cases(tally, rows[own])
+            before, after = zip(*map(changes.__getitem__, own.tolist()), strict=True)
+            tally.count(cases.with_outcomes(before).negated(), cases.with_outcomes(after))
+            _save(connection, model, Daily(day, version, tally))
+
+
+def rename(connection: sa.Connection, model: str, renamed: Callable[[Label], Label]) -> None:
+    for daily in since(connection, model):
+        daily.tally.rename(renamed)
+        _save(connection, model, daily)
+
+
+def since(connection: sa.Connection, model: str, first_day: int = 0) -> list[Daily]:
+    query = sa.select(tallies).filter_by(model=model).where(tallies.c.day >= first_day)
+    found = connection.execute(query.order_by(tallies.c.day, tallies.c.version))
+    return [Daily(row.day, row.version, _decode(row.tally)) for row in found]
+
+
+def models_since(connection: sa.Connection, first_day: int) -> list[str]:
+    query = sa.select(tallies.c.model).where(tallies.c.day >= first_day).distinct()
+    return list(connection.scalars(query))
+
+
+def silent_before(connection: sa.Connection, model: str, daily: Daily, due: int) -> Cases:
+    """The day's predictions up to that time that have no outcome."""
+    start = daily.day * clock.DAY
+    if due >= start + clock.DAY:
+        cases = daily.tally.cases()
+        return cases.where(cases.outcomes == NO_OUTCOME)
+    query = blocks.visible(model).filter_by(version=daily.version)
+    query = query.where(row_blocks.c.silent_since <= due, row_blocks.c.last_at >= start)
+    parts = [
+        block.rows[block.silent & (block.rows["at"] >= start) & (block.rows["at"] <= due)]
+        for block in (blocks.scan(connection, query) if due >= start else ())
+    ]
+    return _cases(daily.tally, np.concatenate([np.zeros(0, blocks.ROW), *parts]))
+
+
+def _load(connection: sa.Connection, model: str, day: int, version: int) -> Tally | None:
+    query = sa.select(tallies.c.tally).filter_by(model=model, day=day, version=version)
+    packed = connection.scalar(query)
     return None if packed is None else _decode(packed)
 
 
-def _save(connection: sa.Connection, which: dict[str, Any], tally: Tally) -> None:
-    packed = msgspec.msgpack.encode(tally)
-    connection.execute(sa.update(tallies).filter_by(**which).values(tally=packed))
+def _save(connection: sa.Connection, model: str, daily: Daily) -> None:
+    update = sa.update(tallies).filter_by(model=model, day=daily.day, version=daily.version)
+    connection.execute(update.values(tally=msgspec.msgpack.encode(daily.tally)))
