@@ -1,18 +1,15 @@
-"""A year of unattended retrains, the promise of `target_accuracy`, and the cost of remembering.
+"""A year of unattended retrains, and the promise of `target_accuracy`.
 
-python -m benchmarks.retraining year | promise | clinc150 | remembering [POSTGRESQL_URL]
+python -m benchmarks.retraining year | promise | clinc150
 """
 
 import os
 import sys
-import time
 
 import numpy as np
 import pandas as pd
-import requests
 
 from benchmarks import processes, report, tables
-from benchmarks.serving import body
 from bpserve.client import Client
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
@@ -100,36 +97,5 @@ def clinc150() -> None:
     )
 
 
-def remembering(*database_url: str) -> None:
-    records, rows = customers(np.random.default_rng(0), 10_000), []
-    for name, url_setting in [("SQLite", ""), *(("PostgreSQL", one) for one in database_url)]:
-        with processes.bpserve(BPSERVE_DATABASE_URL=url_setting) as (url, _), Client(url) as client:
-            rates = []
-            for model in ("plain", "kept"):
-                client.train(records[:2000], model=model, remember=model == "kept")
-            for size in (1, 100):
-                for model in ("plain", "kept"):
-                    data = body({"model": model, "records": records[:size]})
-                    rates.append(f"{processes.wrk(f'{url}/predict', [data]).rate:,.0f}")
-            assert "dropped_total{" not in client.metrics()
-            while client.performance("kept")["periods"][0]["predictions"] < 1_000_000:
-                for _ in range(5):
-                    answers = client.predict(records, model="kept")["predictions"]
-                    pairs = zip(answers[::10], records[::10], strict=True)
-                    client.outcomes(
-                        [{"id": one["id"], "label": own["label"]} for one, own in pairs], "kept"
-                    )
-            seconds = []
-            for route in ("performance", "records?order=unsure"):
-                started = time.perf_counter()
-                requests.get(f"{url}/models/kept/{route}").raise_for_status()
-                seconds.append(f"{time.perf_counter() - started:.2f}")
-            rows.append([name, *rates, *seconds])
-    sizes = ["1 record", "remembered", "100 records", "remembered"]
-    report.table(["Database", *sizes, "`performance` (s)", "Least sure (s)"], rows)
-
-
 if __name__ == "__main__":
-    {one.__name__: one for one in (year, promise, clinc150, remembering)}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    {one.__name__: one for one in (year, promise, clinc150)}[sys.argv[1]]()

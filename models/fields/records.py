@@ -1,7 +1,7 @@
 """A table's rows as JSON records that mean the same without their file."""
 
 import hashlib
-import os
+import random
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
@@ -18,11 +18,33 @@ from bpserve.models.table.columns import Coded, Column, Conventions, Table, cell
 from bpserve.models.table.nesting import entries, parents, parsed_cell
 from bpserve.models.table.numbers import PLAIN_NUMBER
 
+_encode_lines = msgspec.json.Encoder().encode_lines
 _ID_ENDINGS = [f"{row:06x}" for row in range(1000)]  # formatting is most of the cost of an id
 
 
+def as_json_records(table: Table, schema: Schema) -> list[bytes]:
+    """Through structs where it can be, which takes a third of the time that dicts do."""
+    kind = None if table.ragged or not table.columns else struct_with_keys(tuple(table.columns))
+    records = as_records(table, schema) if kind is None else map(kind, *_columns(table, schema))
+    return _encode_lines(records).split(b"\n")[:-1]
+
+
+@lru_cache(maxsize=256)
+def struct_with_keys(names: tuple[str, ...]) -> type | None:
+    """None if a name cannot be a struct's key."""
+    keys = {f"field{index}": name for index, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Record", list(keys), rename=keys, gc=False)
+    except ValueError:
+        return None
+
+
+def _columns(table: Table, schema: Schema) -> list[Sequence[Any]]:
+    return [_cells(name, column, table, schema) for name, column in table.columns.items()]
+
+
 def as_records(table: Table, schema: Schema) -> Iterator[dict[str, Any]]:
-    columns = [_cells(name, column, table, schema) for name, column in table.columns.items()]
+    columns = _columns(table, schema)
     names, rows = list(table.columns), zip(*columns, strict=True) if columns else [()] * table.rows
     if not table.ragged:
         return map(dict, map(zip, repeat(names), rows))
@@ -33,6 +55,8 @@ def as_records(table: Table, schema: Schema) -> Iterator[dict[str, Any]]:
 
 
 def _cells(name: str, column: Column, table: Table, schema: Schema) -> Sequence[Any]:
+    if type(column) is tuple and table.conventions.given is None and not table.conventions.is_sheet:
+        return column
     field = schema.field_named(name) if table.conventions != Conventions() else None
     if field is not None and field.kind == "numeric":  # 1.234 may depend on its file's other cells
         column = np.asarray(
@@ -57,7 +81,9 @@ def id_text(cell: object) -> str | None:
 
 def made_ids(count: int, digest: bytes | None = None) -> list[str]:
     """Random ones, or those that follow from a request's digest."""
-    start = f"p-{(digest or os.urandom(13))[:13].hex()}"
+    start = f"p-{digest[:13].hex()}" if digest else f"p-{random.getrandbits(104):026x}"
+    if count == 1:
+        return [f"{start}000000"]
     if count <= len(_ID_ENDINGS):
         return [start + ending for ending in _ID_ENDINGS[:count]]
     return [f"{start}{row:06x}" for row in range(count)]

@@ -217,4 +217,4 @@ def print_replay(replay: Document) -> None:
             f"{replay['against']} {accuracy['against']:.1%}. A difference under "
             f"{accuracy['margin']:.1%} may be chance."
         )
-    _print_warnings(replay["warnings"])
+    _print_warnings(replay)

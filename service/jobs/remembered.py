@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from bpserve.models.fields.records import as_records, given_ids, made_ids, recor
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.stray_keys import paths_in, without_strays
 from bpserve.models.limits import Limits
+from bpserve.models.options import Assume
 from bpserve.models.table.cells import Label, category_key, loose_name
 from bpserve.models.table.columns import Table, cells_of, find_column
 from bpserve.models.table.nesting import parents
@@ -25,6 +26,20 @@ from bpserve.service.store.memory.feedback import Feedback
 from bpserve.service.store.memory.reading import Entry
 
 Record = dict[str, Any]
+
+
+class Remembered(NamedTuple):
+    """A model's labelled rows."""
+
+    entries: list[Entry]
+    feedback: Feedback
+    biased_versions: set[int]
+
+    @classmethod
+    def of(cls, connection: sa.Connection, model: str, assume: Assume | None) -> "Remembered":
+        feedback = Feedback.of(connection, model, assume)
+        entries = list(reading.every(connection, model, feedback.are_labelled))
+        return cls(entries, feedback, feedback.biased_versions(connection))
 
 
 @dataclass
@@ -52,8 +67,7 @@ class Material:
 
     def after_remembered(
         self,
-        connection: sa.Connection,
-        feedback: Feedback,
+        remembered: Remembered,
         request: TrainRequest,
         schema: Schema,
         limits: Limits,
@@ -62,7 +76,8 @@ class Material:
             return self  # training will name them
         target, notes = request.target, list(self.notes)
         sent = dict(zip(self.new_ids, as_records(self.table, schema), strict=True))
-        entries = _distinct(connection, feedback, sent, target)
+        feedback, biased = remembered.feedback, remembered.biased_versions
+        entries = _distinct(remembered.entries, feedback, sent, target)
         trained = [one.record for one in entries if one.answer is None]
         names = {path for one in [*trained, *sent.values()] for path in paths_in(one, limits)}
         predicted, strays = without_strays(
@@ -79,7 +94,6 @@ class Material:
             _labelled(next(cleaned) if one.answer else one.record, target, feedback.label(one))
             for one in entries
         ]
-        biased = feedback.biased_versions(connection)
         chosen = np.flatnonzero([feedback.is_chosen(one, biased) for one in entries])
         labels = _labels(self.table, request, feedback, limits)
         records += [
@@ -119,10 +133,9 @@ class Material:
 
 
 def _distinct(
-    connection: sa.Connection, feedback: Feedback, sent: dict[str, Record], target: str
+    entries: list[Entry], feedback: Feedback, sent: dict[str, Record], target: str
 ) -> list[Entry]:
     """One labelled row for each id and record: the one whose label is the latest word on it."""
-    entries = list(reading.every(connection, feedback.model, feedback.are_labelled))
     repeats = Counter([*sent, *(entry.id for entry in entries)])
 
     def standing(entry: Entry) -> tuple[int, bool, int]:

@@ -21,13 +21,12 @@ from bpserve.models.training.precedent import Precedent
 from bpserve.service.formats.parsed import Expected
 from bpserve.service.formats.reading import Body
 from bpserve.service.jobs.inheritance import inherited, mention_inherited, without_departed_fields
-from bpserve.service.jobs.remembered import Material
+from bpserve.service.jobs.remembered import Material, Remembered
 from bpserve.service.options import DEFAULT_MODEL, LIVE, TrainRequest, validate_training
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.field_order import in_order_of
 from bpserve.service.store.memory import clock, renames, training_sets
-from bpserve.service.store.memory.feedback import Feedback
 from bpserve.service.store.memory.renames import Renames
 from bpserve.service.store.memory.training_sets import TrainingSet
 from bpserve.service.store.registry import Candidate, Registry
@@ -128,10 +127,8 @@ class Training:
         self, material: Material, request: TrainRequest, remember: Remember, live: Model | None
     ) -> Material:
         schema, assume = Schema([]) if live is None else live.schema, remember.assume
-        feedback = self._read(lambda connection: Feedback.of(connection, request.model, assume))
-        return self._read(
-            lambda one: material.after_remembered(one, feedback, request, schema, self._limits)
-        )
+        remembered = self._read(lambda connection: Remembered.of(connection, request.model, assume))
+        return material.after_remembered(remembered, request, schema, self._limits)
 
     def _stage(
         self, request: TrainRequest, material: Material, trained: Trained, remember: Remember

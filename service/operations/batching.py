@@ -1,46 +1,66 @@
 """From answered requests to the batches in which they are stored."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from bpserve.models.arrays import Ints
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.evaluation.tally import Tally
-from bpserve.models.fields.records import as_records
+from bpserve.models.fields.records import as_json_records
 from bpserve.models.fields.values import Values
+from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.predicting import Outcome
 from bpserve.service.store.memory import blocks, clock, index
 from bpserve.service.store.memory.blocks import Block, Texts
 from bpserve.service.store.memory.predictions import Batch
 
 _MOST_ROWS = 10_000  # in a transaction, which holds off every other writer
-_BYTES_A_CELL = 50
-_BYTES_A_REQUEST = 2_000
-
-_encode_lines = msgspec.json.Encoder().encode_lines
+_BYTES_A_ROW = 200  # in memory, besides its record and probabilities
+_BYTES_A_PART = 2_000
 
 
 class Part(NamedTuple):
     """Some of the rows that were scored together."""
 
-    outcome: Outcome
-    rows: range
+    version: Loaded
     at: int
+    ids: list[str]
+    records: list[bytes]
+    answers: Ints
+    probabilities: Floats
+    sure: Bools | None
+    values: Values
+    keyed: Sequence[tuple[int, slice]]
     size: int
     """About how much memory it holds."""
 
 
-def parts_of(outcome: Outcome, at: int) -> Iterator[Part]:
-    count = len(outcome.classes)
-    width = len(outcome.table.columns) + outcome.probabilities.shape[1]
-    row_bytes = width * _BYTES_A_CELL + outcome.sent_bytes // count
-    for start in range(0, count, _MOST_ROWS):
-        rows = range(start, min(start + _MOST_ROWS, count))
-        yield Part(outcome, rows, at, _BYTES_A_REQUEST + len(rows) * row_bytes)
+def parts_of(outcome: Outcome) -> list[Part]:
+    """Made at once, while the cells are still in the processor's cache."""
+    at, count = clock.now(), len(outcome.classes)
+    if count <= _MOST_ROWS and not outcome.findings.errors:
+        return [_part(outcome, at, outcome.keyed)]
+    # This is one request, since the lane joins only small and faultless ones.
+    answered = np.setdiff1d(np.arange(count), [one["record"] for one in outcome.findings.errors])
+    parts = []
+    for start in range(0, len(answered), _MOST_ROWS):
+        rows = answered[start : start + _MOST_ROWS]
+        keyed = [(token ^ start, slice(0, len(rows))) for token, _ in outcome.keyed]
+        parts.append(_part(outcome.take(rows), at, keyed))
+    return parts
+
+
+def _part(outcome: Outcome, at: int, keyed: Sequence[tuple[int, slice]]) -> Part:
+    records = as_json_records(outcome.table, outcome.version.model.schema)
+    answers = outcome.classes, outcome.probabilities, outcome.sure
+    size = _BYTES_A_PART + _BYTES_A_ROW * len(records) + outcome.probabilities.nbytes
+    size += 2 * sum(map(len, records))  # its values take about as much again
+    return Part(
+        outcome.version, at, outcome.ids or [], records, *answers, outcome.values, keyed, size
+    )
 
 
 def grouped(parts: Sequence[Part]) -> list[list[Part]]:
@@ -48,63 +68,42 @@ def grouped(parts: Sequence[Part]) -> list[list[Part]]:
     groups: list[list[Part]] = []
     unfilled: dict[tuple[str, int, int], tuple[list[Part], int]] = {}
     for part in parts:
-        version = part.outcome.version
-        kind = version.name, version.number, part.at // clock.DAY
+        kind = part.version.name, part.version.number, part.at // clock.DAY
         group, rows = unfilled.get(kind, ([], _MOST_ROWS))
-        if rows + len(part.rows) > _MOST_ROWS:
+        if rows + len(part.ids) > _MOST_ROWS:
             groups.append(group := [])
             rows = 0
         group.append(part)
-        unfilled[kind] = group, rows + len(part.rows)
+        unfilled[kind] = group, rows + len(part.ids)
     return groups
 
 
-def batch_of(parts: list[Part]) -> Batch | None:
-    """None if no record was answered."""
-    version = parts[0].outcome.version
+def batch_of(parts: list[Part]) -> Batch:
+    version, counts = parts[0].version, [len(part.ids) for part in parts]
     model, remember = version.model, version.model.remember
     assert remember is not None
-    outcomes, keyed, count = [], [], 0
-    for part in parts:
-        outcome, size = part.outcome, len(part.rows)
-        if size < len(outcome.classes) or outcome.findings.errors:
-            size = len(answered := _answered(part))
-            # Only one request is ever this large, or has errors.
-            keyed += [
-                (token ^ part.rows.start, slice(count, count + size)) for token, _ in outcome.keyed
-            ]
-            outcome = outcome.take(answered)
-        else:
-            keyed += [
-                (token, slice(count + own.start, count + own.stop)) for token, own in outcome.keyed
-            ]
-        outcomes.append(outcome)
-        count += size
-    if not count:
-        return None
-    ids = list(chain.from_iterable(one.ids or () for one in outcomes))
-    probabilities = np.concatenate([one.probabilities for one in outcomes]).astype("<f8")
-    rows = np.zeros(count, blocks.ROW)
-    rows["line"], rows["key"] = np.arange(count), index.keys_of(ids)
-    rows["at"] = np.repeat([part.at for part in parts], [len(one.classes) for one in outcomes])
-    rows["answer"] = np.concatenate([one.classes for one in outcomes])
+    ids = list(chain.from_iterable(part.ids for part in parts))
+    records = list(chain.from_iterable(part.records for part in parts))
+    probabilities = np.concatenate([part.probabilities for part in parts], dtype="<f8")
+    rows = np.zeros(len(ids), blocks.ROW)
+    rows["line"], rows["key"] = np.arange(len(ids)), index.keys_of(ids)
+    rows["at"] = np.repeat([part.at for part in parts], counts)
+    rows["answer"] = np.concatenate([part.answers for part in parts])
     rows["confidence"] = probabilities[rows["line"], rows["answer"]]
-    sure = [one.sure for one in outcomes if one.sure is not None]
+    sure = [part.sure for part in parts if part.sure is not None]
     rows["sure"] = np.concatenate(sure) if sure else -1
-    sent = chain.from_iterable(as_records(one.table, model.schema) for one in outcomes)
-    records = _encode_lines(sent).split(b"\n")[:-1]
+    keyed = [
+        (token, slice(start + own.start, start + own.stop))
+        for part, start in zip(parts, accumulate(counts, initial=0), strict=False)
+        for token, own in part.keyed
+    ]
     # Under `assume`, every prediction has an outcome in the end.
     keep_for = None if remember.assume else int(remember.days * clock.DAY)
     return Batch(
         Block(version.name, rows, version.number, keep_for),
         Texts(model.target, model.classes, ids, records, probabilities.tobytes()),
-        Tally.of(model, Values.joined([one.values for one in outcomes])),
+        Tally.of(model, Values.joined([part.values for part in parts])),
         secrets.randbits(63),
         keyed,
         remember.id_field is None,
     )
-
-
-def _answered(part: Part) -> Ints:
-    refused = [error["record"] for error in part.outcome.findings.errors]
-    return np.setdiff1d(np.arange(part.rows.start, part.rows.stop), refused)

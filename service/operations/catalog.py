@@ -142,10 +142,13 @@ class Catalog:
     def _start_polling(self) -> None:
         if self._poller_pid != os.getpid():  # threads do not survive gunicorn's fork
             self._poller_pid = os.getpid()
-            threading.Thread(target=self._poll, daemon=True).start()
+            self._poller = threading.Thread(target=self._poll, daemon=True)
+            self._poller.start()
 
     def close(self) -> None:
         self._closed.set()
+        if self._poller_pid == os.getpid():
+            self._poller.join(2 * _POLL_SECONDS)
 
     def _poll(self) -> None:
         while not self._closed.is_set():

@@ -46,6 +46,7 @@ def stored_metrics(service: Service) -> Iterator[Metric]:
 
 
 def _recent_tallies(service: Service) -> Iterator[tuple[str, int, Tally]]:
+    service.recorder.backlogs.wait()
     first_day = clock.now() // clock.DAY - _RECENT_DAYS
     with service.database.engine.connect() as connection:
         for name in tallies.models_since(connection, first_day):

@@ -70,7 +70,6 @@ class Outcome:
     ids: list[str] | None = None
     keyed: Sequence[tuple[int, slice]] = ()
     """The token and the rows of each request that came with an idempotency key."""
-    sent_bytes: int = 0
     fired: Ints | None = None
     explanation: Explanation | None = None
     activations: list[Floats] | None = None
@@ -83,7 +82,7 @@ class Outcome:
         marks: dict[str, list[Any]] = {} if self.sure is None else {"sure": self.sure.tolist()}
         return marks if self.ids is None else {**marks, "id": self.ids}
 
-    def identify(self, requests: Sequence[Asker], sent_bytes: int) -> None:
+    def identify(self, requests: Sequence[Asker]) -> None:
         """Give each answer its id, if it is to be remembered. Several `requests` must be alike."""
         remember = self.version.model.remember
         if remember is None or not requests[0].options.remember:
@@ -106,7 +105,7 @@ class Outcome:
                 self.findings.reject(remember.id_field, [(row, fault) for row in rows])
                 if not self.findings.every_error:
                     self.findings.raise_errors()
-        self.ids, self.keyed, self.sent_bytes = ids, keyed, sent_bytes
+        self.ids, self.keyed = ids, keyed
 
     def count(self) -> None:
         """Call it once for the predictions that a caller is given."""
@@ -194,9 +193,7 @@ def predict(version: Loaded, table: Table, request: PredictRequest, limits: Limi
     return outcome
 
 
-def predict_together(
-    version: Loaded, requests: Sequence[Asker], sent_bytes: int, limits: Limits
-) -> Outcome | None:
+def predict_together(version: Loaded, requests: Sequence[Asker], limits: Limits) -> Outcome | None:
     """Several plain requests as one. None if they differ, or any has an error or a warning."""
     if any(one.options.shows_rules or one.options.activations for one in requests):
         return None
@@ -204,7 +201,7 @@ def predict_together(
         return None
     try:
         outcome = predict(version, table, _PLAIN, limits)
-        outcome.identify(requests, sent_bytes)
+        outcome.identify(requests)
     except Exception:  # scored apart, it will reach only the request that caused it
         return None
     return None if outcome.findings.warnings else outcome

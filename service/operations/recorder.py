@@ -16,7 +16,7 @@ from bpserve.service.operations.predicting import Outcome
 from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
-from bpserve.service.store.memory import clock, predictions, retention
+from bpserve.service.store.memory import predictions, retention
 from bpserve.service.store.memory.predictions import Batch
 
 CLOSING_SECONDS = 20
@@ -24,7 +24,7 @@ CLOSING_SECONDS = 20
 
 _PAUSE_SECONDS = 0.1  # between writes, unless someone is waiting
 _RETRY_SECONDS = 0.5
-_LOOK_SECONDS = 0.005
+_LOOK_SECONDS = 0.01
 _BEHIND_RECORDS = 20_000  # a fraction of a second's writing, which is all that a kill can lose
 _STUCK_SECONDS = 2.0
 _TIDY_SECONDS = 2.0
@@ -42,6 +42,7 @@ class Recorder:
         """One that never `writes` keeps its predictions for `hand_over`."""
         self._settings, self._database, self._writes = settings, database, writes
         self.backlogs = Backlogs(settings)
+        self._threads: list[threading.Thread] = []
         self._parts: list[Part] = []
         self._prepared: deque[Prepared] = deque()
         self._records = self._bytes = self._oldest = self._last_token = self._pid = 0
@@ -64,16 +65,22 @@ class Recorder:
                 self.backlogs.open_own()
                 self._pid = os.getpid()
                 for task in (self._keep_writing, self._keep_tidy):
-                    threading.Thread(target=task, daemon=True).start()
+                    self._threads.append(threading.Thread(target=task, daemon=True))
+                    self._threads[-1].start()
                 atexit.register(self.close)
 
     def add(self, outcome: Outcome) -> None:
         """Call it before the reply is sent, so that its caller can look the ids up."""
+        name = outcome.version.name
+        try:
+            parts = batching.parts_of(outcome)
+        except Exception as error:  # its caller, and any scored with it, must still be answered
+            self._give_up(name, len(outcome.classes), error)
+            return
         with self._changed:
-            parts = list(batching.parts_of(outcome, clock.now()))
-            size = sum([part.size for part in parts])
-            if self._admit(outcome.version.name, len(outcome.classes), size, parts[0].at):
-                self._parts += parts
+            for part in parts:
+                if self._admit(name, len(part.ids), part.size, part.at):
+                    self._parts.append(part)
 
     def hand_over(self) -> list[Prepared]:
         self._prepare()
@@ -109,9 +116,9 @@ class Recorder:
     def _publish(self) -> None:
         """For when no part is on its way to becoming a batch."""
         times = [int(one.batch.block.rows["at"][0]) for one in self._prepared]
-        self._oldest = min([*times, *(part.at for part in self._parts[:1])], default=0)
+        self._oldest = min([*times, *(part.at for part in self._parts)], default=0)
         self.backlogs.publish(self._oldest, self._records)
-        if not self._records:
+        if not self._records and not self._closed.is_set():
             self._has_work.clear()
 
     def wait_until_caught_up(self) -> None:
@@ -135,6 +142,8 @@ class Recorder:
         atexit.unregister(self.close)
         self._closed.set()
         self._has_work.set()
+        for thread in self._threads:
+            thread.join(_RETRY_SECONDS)
         self._log_losses()
 
     def _keep_writing(self) -> None:
@@ -145,30 +154,27 @@ class Recorder:
                 self._write()
             resume = time.monotonic() + (_RETRY_SECONDS if self._is_failing else _PAUSE_SECONDS)
             while time.monotonic() < resume and not self.is_behind:
-                time.sleep(_PAUSE_SECONDS if self._is_failing else _LOOK_SECONDS)
-                if self.backlogs.hurry.read() != asked:
+                is_closed = self._closed.wait(_PAUSE_SECONDS if self._is_failing else _LOOK_SECONDS)
+                if is_closed or self.backlogs.hurry.read() != asked:
                     break
 
     def _prepare(self) -> None:
         with self._changed:
             parts, self._parts = self._parts, []
         for group in batching.grouped(parts):
-            count, size, batch = (
-                sum(len(one.rows) for one in group),
-                sum(one.size for one in group),
-                None,
-            )
+            size = sum(part.size for part in group)
             try:
-                batch = batching.batch_of(group)
+                prepared = Prepared(batching.batch_of(group), size)
             except Exception as error:
-                self._give_up(group[0].outcome.version.name, count, error)
-            with self._changed:
-                self._last_progress = time.monotonic()
-                if batch is None:
+                self._give_up(
+                    group[0].version.name, count := sum(len(one.ids) for one in group), error
+                )
+                with self._changed:
                     self._release(count, size)
-                else:
-                    self._release(count - len(batch.block.rows), 0)  # those that were refused
-                    self._prepared.append(Prepared(batch, size))
+                continue
+            with self._changed:
+                self._prepared.append(prepared)
+                self._last_progress = time.monotonic()
 
     def _write(self) -> None:
         for _ in range(len(self._prepared)):

@@ -139,16 +139,15 @@ class Lane:
         """What was scored, and each call's part of that."""
         if len(group) > 1:
             calls = [call for _, call in group]
-            size = sum(request.environ[BODY_RECEIVED] for request, _ in group)
-            if whole := predict_together(calls[0].version, calls, size, self._service.limits):
+            if whole := predict_together(calls[0].version, calls, self._service.limits):
                 return [whole], list(whole.split([call.parsed.table.rows for call in calls]))
-        outcomes = [self._score_alone(*pair) for pair in group]
+        outcomes = [self._score_alone(call) for _, call in group]
         return list(filter(None, outcomes)), outcomes
 
-    def _score_alone(self, request: _Waiting, call: Call) -> Outcome | None:
+    def _score_alone(self, call: Call) -> Outcome | None:
         try:
             outcome = predict(call.version, call.parsed.table, call.options, self._limits)
-            outcome.identify([call], request.environ[BODY_RECEIVED])
+            outcome.identify([call])
         except Exception:
             return None
         return outcome

@@ -18,7 +18,7 @@ def among(
     if connection.dialect.name == "sqlite":
         return column.in_(sa.select(sa.column("value")).select_from(sa.func.json_each(listed)))
     array = sa.cast(sa.literal(f"{{{listed[1:-1]}}}", sa.Text), sa.ARRAY(sa.BigInteger))
-    return column == sa.any_(array)
+    return column.in_(sa.select(sa.func.unnest(array)))  # = ANY would search it for every row
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.evaluation.explanations import BASELINE, Explanation
+from bpserve.models.fields.records import struct_with_keys
 from bpserve.models.rules.rule_list import RuleDocument
 from bpserve.models.table.cells import is_missing, plain
 from bpserve.models.table.labels import label_text
@@ -28,20 +28,10 @@ class _Plain(msgspec.Struct, gc=False):
     id: Any = msgspec.UNSET
 
 
-@lru_cache(maxsize=256)
-def _shares_type(names: tuple[str, ...]) -> type | None:
-    """A struct is made and written in a third of a dict's time, but cannot have every key."""
-    keys = {f"class{index}": name for index, name in enumerate(names)}
-    try:
-        return msgspec.defstruct("Shares", list(keys), rename=keys, gc=False)
-    except ValueError:
-        return None
-
-
 def as_json(outcome: Outcome, kept: Kept, own: Kept | None, top_k: int | None) -> bytes:
     extras = kept or top_k or outcome.findings.errors or outcome.explanation or outcome.activations
     is_plain = not extras and outcome.fired is None and len(outcome.classes) > _FEW_ANSWERS
-    shares = _shares_type(tuple(outcome.version.model.class_names)) if is_plain else None
+    shares = struct_with_keys(tuple(outcome.version.model.class_names)) if is_plain else None
     if shares is None:
         return msgspec.json.encode(as_document(outcome, kept, own, top_k))
     marks = outcome.marks()

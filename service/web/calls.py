@@ -61,7 +61,7 @@ def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
     call = read(context, request.environ, **path_arguments)
     with call.parsed:
         outcome = predict(call.version, call.parsed.table, call.options, service.limits)
-        outcome.identify([call], request.content_length or 0)
+        outcome.identify([call])
     outcome.count()
     if outcome.ids:
         service.recorder.add(outcome)

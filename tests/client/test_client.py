@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import json
@@ -162,3 +163,46 @@ def test_a_lost_reply_does_not_train_twice(server, client):
         proxy.shutdown()
     assert DropsTheFirstReply.has_dropped
     assert client.train(XOR, model=model)["version"] == 2
+
+
+@contextlib.contextmanager
+def proxy(answer):
+    """A client of a server that calls `answer(method, headers, body)` for a status and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def reply(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = answer(self.command, dict(self.headers), sent)
+            self.send_response(status)
+            self.send_header("Location", "/sign-in")
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = do_PUT = do_DELETE = reply  # noqa: N815
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
+        with Client(f"127.0.0.1:{listener.server_port}") as opened:
+            yield opened
+        listener.shutdown()
+
+
+@pytest.mark.parametrize("status", [200, 302, 307])
+def test_a_write_that_a_proxy_turns_away_is_an_error(status):
+    with proxy(lambda method, *_: (200 if method == "GET" else status, b"Sign in")) as client:
+        for write in (client.erase_records, client.delete_model, lambda m: client.promote(m, 1)):
+            with pytest.raises(BpserveError, match="redirected" if status > 200 else "bpserve"):
+                write("m")
+
+
+def test_a_retried_prediction_is_remembered_once(local):
+    local.train(customers(100), model="m", remember=True)
+    statuses = [200, 502]
+
+    def lose_the_first_reply(_, headers, body):
+        return statuses.pop(), local.post("/predict", data=body, headers=headers).content
+
+    with proxy(lose_the_first_reply) as client:
+        ids = [one["id"] for one in client.predict(customers(3), model="m")["predictions"]]
+    listed = local.get("/models/m/records?order=unsure").json()["records"]
+    assert (sorted(one["id"] for one in listed), statuses) == (ids, [])

@@ -44,7 +44,7 @@ def test_the_examples_run(start, tmp_path):
         "docs/rules.md",
         "docs/clients.md",
         "docs/protocols.md",
-        "docs/retraining.md",
+        "docs/remembering.md",
     ):
         for block in examples(page, "sh"):
             if block.startswith(("curl", "bpserve")) and block not in first_calls:

@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import requests
 
+from bpserve.client import BpserveError, Client
 from tests.proxy import nginx
-from tests.support import XOR, eventually, problem
+from tests.support import XOR, customers, eventually, problem, with_ids
 
 
 def test_a_rolling_restart_fails_no_request(start, tmp_path):
@@ -56,3 +58,18 @@ def test_a_set_prefix_and_a_public_host(start):
     assert 'href="/ml/console' in server.get("/ml").text
     refused = server.get("/models", headers={"Host": "example.org"})
     assert "BPSERVE_ALLOWED_HOSTS" in problem(refused, 403, "foreign_origin")["detail"]
+
+
+def test_no_id_or_name_can_reach_another_path(server, tmp_path):
+    ids = ["42", "/42", "../records", "../../other", "a//b", "?x=1&id=42", "null", "[1]", "%2F #"]
+    server.train(XOR, model="other")
+    model = server.train(with_ids(customers(40)), remember={"id_field": "ref"})["model"]
+    with nginx(tmp_path, server) as url, Client(url) as client:
+        client.predict([{"ref": one, "age": 30, "plan": "pro"} for one in ids], model=model)
+        for count, one in enumerate(reversed(ids), 1):
+            assert client.record(model, one)["id"] == one
+            client.erase_record(model, one)
+            assert len(list(client.records(model))) == 40 + len(ids) - count
+        with pytest.raises(BpserveError, match="not a name"):
+            client.delete_alias(model, "../../other")
+        assert client.model("other")

@@ -1,13 +1,16 @@
 """Several machines that share only PostgreSQL."""
 
 import contextlib
+import json
+import signal
 import socket
 import threading
 import time
 
+import pytest
 import sqlalchemy as sa
 
-from tests.support import XOR, eventually, free_port, problem
+from tests.support import XOR, customers, eventually, free_port, problem, unlabelled, with_ids
 
 
 def test_replicas_start_together_and_share_everything(postgres_url, start):
@@ -94,24 +97,84 @@ def test_a_database_outage(postgres_url, start):
     cable.unplug()
 
 
-def test_remembering_through_an_outage_and_across_replicas(postgres_url, start):
+@pytest.fixture
+def outage(postgres_url, start):
+    """A replica that can be cut off, one that cannot, and a model that both have loaded."""
     url = sa.make_url(postgres_url)
     cable = Cable(url.host, url.port)
     cable.plug_in()
     cut_off = url.set(port=cable.port).render_as_string(False)
-    first = start(database_url=cut_off, trainers=0, remember_buffer_bytes=20_000)
+    first = start(False, database_url=cut_off, trainers=0, remember_buffer_bytes=30_000_000)
     second = start(database_url=postgres_url)
-    path = f"/models/{(model := second.train(XOR, remember=True)['model'])}"
-    first.predict(model, [])
+    second.train(with_ids(customers()), model="m", remember={"id_field": "ref"})
+    first.wait_until_ready().predict("m", [])
     time.sleep(1)  # for the worker to confirm the model
-
-    cable.unplug()
-    early = first.predict(model, XOR)["predictions"][0]["id"]
-    eventually(lambda: first.predict(model, XOR) and "dropped_total{" in first.get("/metrics").text)
-    receipt = second.post(f"{path}/outcomes", {"outcomes": [{"id": early, "label": False}]})
-    assert receipt.json()["unknown_ids"] == [early]
-    cable.plug_in()
-    eventually(lambda: second.get(f"{path}/records/{early}").ok)
-    assert second.get(f"{path}/performance").json()["periods"][0]["outcomes"] == 1
+    yield cable, first, second
     first.kill()
     cable.unplug()
+
+
+def predictions(server):
+    return sum(one["predictions"] for one in server.get("/models/m/performance").json()["periods"])
+
+
+def reported_lost(server):
+    lines = [json.loads(line) for line in server.log.read_text().splitlines()]
+    return sum(one["count"] for one in lines if one["message"] == "predictions were not kept")
+
+
+def test_what_happens_during_an_outage_holds_for_the_predictions_that_come_late(outage):
+    cable, first, second = outage
+    cable.unplug()
+    first.predict("m", with_ids(customers(50, seed=3), 1000))
+    assert second.request("DELETE", "/models/m/records").status_code == 204
+    second.train(with_ids(customers()), model="m", promote=False)
+    second.point("m", 2)
+    late = [{"ref": ref, "age": 99, "plan": "pro"} for ref in ("r/0", "early", "erased", "twice")]
+    first.predict("m", late[:3])
+    for server in (first, second):  # as a retry through a load balancer would
+        body = {"model": "m", "records": late[3:]}
+        assert server.post("/predict", body, headers={"Idempotency-Key": "once"}).ok
+    label = not customers()[0]["label"]
+    outcomes = [{"id": ref, "label": label} for ref in ("r/0", "early")]
+    assert second.post("/models/m/outcomes", {"outcomes": outcomes}).json()["unknown_ids"] == [
+        "early"
+    ]
+    second.request("DELETE", "/models/m/record?id=erased")
+
+    cable.plug_in()
+    eventually(lambda: first.get("/readyz").ok and predictions(first) == 4)
+    listed = second.get("/models/m/records?limit=1000").json()["records"]
+    scored = {one["id"]: one["outcome"] for one in listed if one["version"]}
+    assert (scored, len(listed)) == ({"r/0": label, "early": label, "twice": None}, 403)
+    trained, _ = second.get("/models/m/record?id=r/0").json()["events"]
+    assert trained["outcome"] is not label  # the outcome had gone to it, for want of the other
+
+
+def test_every_prediction_is_stored_or_reported_through_an_outage_and_sigterm(outage):
+    cable, first, second = outage
+    batch = unlabelled(customers(2000))
+    first.predict("m", batch * 4)  # large enough for a scoring process
+    sent = predictions(first)
+    assert sent == 8000
+    cable.unplug()
+    while "dropped_total{" not in (metrics := first.get("/metrics").text):
+        for records in (batch * 4, batch, batch, batch):
+            sent += len(first.predict("m", records)["predictions"])
+    for scorer in first.children(trainers=False)[0].children():
+        scorer.kill()
+    cable.plug_in()
+    first.process.send_signal(signal.SIGTERM)
+    assert first.process.wait(40) == 0
+    dropped = float(metrics.split('dropped_total{model="m"} ')[1].split()[0])
+    assert (predictions(second), reported_lost(first)) == (sent - dropped, dropped)
+    assert predictions(second) > 50_000
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stop_during_an_outage_reports_what_it_loses(outage, number):
+    cable, first, _ = outage
+    cable.unplug()
+    first.predict("m", customers(7))
+    first.children(trainers=False)[0].send_signal(number)
+    assert eventually(lambda: reported_lost(first)) == 7

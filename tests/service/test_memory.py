@@ -178,7 +178,7 @@ def test_writing_goes_on_after_an_unexpected_error(local, monkeypatch, caplog):
     with monkeypatch.context() as broken:
         broken.setattr(predictions, "append", lambda *_: 1 / 0)
         local.predict("kept", customers(3))
-        assert local.get("/models/kept/records").json()["records"] == []
+        assert local.get("/models/kept/records").json() == {"records": [], "next": None}
     local.predict("kept", customers(1))
     assert len(local.get("/models/kept/records").json()["records"]) == 1
     assert "could not be stored" in caplog.text

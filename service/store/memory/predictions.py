@@ -41,14 +41,16 @@ def append(connection: sa.Connection, batch: Batch, last_token: int = 0) -> None
     is_first = _claim(connection, batch)
     is_uncounted, is_erased = erasure.erased(connection, model, rows)
     if (is_counted := is_first & ~is_uncounted).any():
-        tallies.add_predictions(connection, model, version, batch.tally, rows[is_counted])
+        tallies.add_predictions(connection, model, version, batch.tally, rows.compress(is_counted))
     kept = np.flatnonzero(is_first & ~is_erased)
     if not len(kept):
         return
-    texts = batch.texts if len(kept) == len(rows) else batch.texts.take(kept)
-    written = blocks.append(connection, replace(batch.block, rows=rows[kept]), texts)
+    texts = batch.texts
+    if len(kept) < len(rows):
+        rows, texts = rows[kept], texts.take(kept)
+    written = blocks.append(connection, replace(batch.block, rows=rows), texts)
     since = int(rows["at"].min()) - _CLOCKS_AGREE_TO if batch.are_ids_new else 0
-    outcomes.match_predictions(connection, model, rows["key"][kept], written, since)
+    outcomes.match_predictions(connection, model, rows["key"], written, since)
     index.extend(connection, model)
 
 

@@ -16,7 +16,7 @@ from alembic import op
 
 from bpserve.models.fields.records import record_digest
 from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
-from bpserve.service.store.memory.index import keys_of
+from bpserve.service.store.memory.index import folded, keys_of
 
 revision = "0006"
 down_revision = "0005"
@@ -182,7 +182,7 @@ class Conversion:
             ):
                 self.convert_predictions(version, list(own))
         for row in self.select("SELECT * FROM records WHERE model = :model AND block IS NULL"):
-            self.add_outcome(row, int(np.frombuffer(row.key, "<i8")[0]), None)
+            self.add_outcome(row, int(folded(row.key)[0]), None)
         self.save_outcomes()
         for which, tally in self.tallies.items():
             self.convert_tally(*which, tally)
