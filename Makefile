@@ -9,7 +9,7 @@ run: .venv/.run
 	$(BIN)/bpserve serve
 
 test: .venv/.dev
-	$(BIN)/python -m compileall -q client models service  # the tests start many processes
+	$(BIN)/python -m compileall -q client library models service  # the tests start many processes
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # The same tests, with each dependency at the lowest version that pyproject.toml allows.
@@ -39,5 +39,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --no-deps -e .
 	mkdir -p .venv/src/bpserve  # editors follow these links, but not the editable install's hook
 	for part in client examples models service; do ln -sfn ../../../$$part .venv/src/bpserve/$$part; done
+	for file in library/*.py library/py.typed; do ln -sfn ../../../$$file .venv/src/bpserve/; done
 	echo ../../../src > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/bpserve-src.pth"
 	touch $@

@@ -15,11 +15,11 @@ import requests
 
 from benchmarks import processes, report
 from bpserve.models.export import bundle
+from bpserve.models.formats.source import Source
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
+from bpserve.models.pipeline import train
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
-from bpserve.service.formats.upload import Source
 from tests.support import read_training
 
 DAY, START = 86_400, 1_680_000_000

@@ -14,9 +14,9 @@ from bpserve.client import Client
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
+from bpserve.models.pipeline import train
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
 
 LEAKY_MONTH, SWAPPED_MONTH = 4, 8
 

@@ -14,9 +14,9 @@ from benchmarks import report, tables
 from bpserve.models.errors import Findings
 from bpserve.models.limits import Limits
 from bpserve.models.options import RuleOptions, TrainOptions
+from bpserve.models.pipeline import train
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
 
 KNOWN = ["xor", "monks1", "monks2", "monks3", *(f"agrawal{number}" for number in range(1, 6))]
 KNOWN += ["mushroom", "tic_tac_toe", "breast_cancer_wisconsin", "iris"]

@@ -21,9 +21,9 @@ import requests
 from benchmarks import processes
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
+from bpserve.models.pipeline import train
 from bpserve.models.table.columns import Coded, Table
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
@@ -107,7 +107,7 @@ def run_watching(command: list, watched: psutil.Process | None) -> tuple[float, 
 def files() -> None:
     import pandas as pd
 
-    from bpserve.service.formats.upload import Source
+    from bpserve.models.formats.source import Source
     from tests.support import read_training
 
     frame = pd.DataFrame(

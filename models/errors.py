@@ -29,11 +29,23 @@ class Notice(TypedDict):
 class InputError(Exception):
     """Input that cannot be used, with a stable code and a message that names the cause."""
 
-    def __init__(self, code: str, message: str, errors: Sequence[RecordError] = ()) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
-        self.errors = list(errors)
+    def __init__(
+        self,
+        code: str,
+        reason: str,
+        errors: Sequence[RecordError] = (),
+        *,
+        place: str = "",
+        option: str = "",
+    ) -> None:
+        """`place` names the record that `reason` goes on about, and `option` the one at fault."""
+        super().__init__(code, reason)
+        self.code, self.reason, self.errors = code, reason, list(errors)
+        self.place, self.option = place, option
+
+    @property
+    def message(self) -> str:
+        return self.place + self.reason
 
     def __str__(self) -> str:
         return self.message
@@ -76,10 +88,13 @@ class Findings:
             return
         errors = sorted(self.errors, key=lambda error: error["record"])[:LISTED_ERRORS]
         first = errors[0]
-        place = "" if first["field"] is None else f", field {quote(first['field'])}"
-        raise InputError(
-            "invalid_records", f"Record {first['record']}{place}: {first['message']}", errors
-        )
+        field = "" if first["field"] is None else f", field {quote(first['field'])}"
+        reason = f"{field}: {first['message']}"
+        raise InputError("invalid_records", reason, errors, place=f"Record {first['record']}")
+
+
+def invalid_option(option: str, complaint: str, code: str = "invalid_option") -> InputError:
+    return InputError(code, f"{option} {complaint}", option=option)
 
 
 def require(condition: object, fault: str) -> None:

@@ -1,7 +1,7 @@
-"""What a caller may ask of training. The service validates requests against these classes."""
+"""What a caller may ask of reading, training and predicting. `validation.py` checks it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Len, Lt
 
@@ -15,6 +15,76 @@ RecipeName = Literal["fast", "auto", "best", "classic"]
 RuleMethod = Literal["clusters", "search"]
 Units = Annotated[int, Ge(1), Le(100_000)]
 Share = Annotated[float, Ge(0), Lt(1)]
+
+
+class Options:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {
+        "extra": "forbid",
+        "allow_inf_nan": False,
+        "use_attribute_docstrings": True,
+    }
+
+
+class CommaSeparated:
+    """Marks a list that may also be written as `a,b`. It imports pydantic only when used."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(self._listed, handler(source))
+
+    @staticmethod
+    def _listed(names: object) -> object:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+Names = Annotated[list[str], CommaSeparated()]
+
+
+@dataclass(frozen=True)
+class Layout(Options):
+    """What the start of a CSV file shows about the rest."""
+
+    separator: Literal[",", ";", "\t", "|"]
+    header_lines: Annotated[int, Ge(0)]
+    """The lines before the first record."""
+    width: Annotated[int, Ge(1)]
+    """The cells in a record."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    """How to read a CSV or xlsx file, where the file alone does not say."""
+
+    charset: str | None = None
+    """The text encoding, if it is not UTF-8."""
+    decimal: Literal["point", "comma"] | None = None
+    """Whether 1,234 is a thousand and more (point) or one and a bit (comma)."""
+    columns: Names | None = None
+    """The column names, for a file with no header."""
+    sheet: str | None = None
+    """The worksheet to read."""
+    layout: Layout | None = None
+    """From /predict/layout, so that each part of a CSV file is read as the whole would be."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(Options):
+    using: Literal["network", "rules"] = "network"
+    explain: bool = False
+    """Add each field's contribution, and the rule that fired."""
+    activations: bool = False
+    """Add each hidden layer's activations. The network must have one member."""
+    top_k: Annotated[int, Ge(1)] | None = None
+    """Only this many probabilities, the likeliest first."""
+    on_error: Literal["request", "record"] = "request"
+    """With "record", a bad record gets an error in its place and the rest are scored."""
+    keep: Names = field(default_factory=list)
+    """Input columns to repeat in each answer."""
+
+    @property
+    def shows_rules(self) -> bool:
+        return self.explain or self.using == "rules"
 
 
 @dataclass(frozen=True)
@@ -104,7 +174,7 @@ class Remember:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions:
+class TrainOptions(Options):
     target: str = "label"
     """The field that holds the class."""
     fields: dict[str, Kind] = field(default_factory=dict)

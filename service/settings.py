@@ -7,7 +7,7 @@ import math
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import (
     Field,
@@ -22,6 +22,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bpserve.models.limits import Limits
+from bpserve.models.pretrained.files import DEFAULT_ENCODER
+
+if TYPE_CHECKING:
+    from bpserve.models.fields.sentences import SentenceEncoder
 
 MIB = 1 << 20
 
@@ -57,7 +61,7 @@ class Settings(BaseSettings):
     spare_trainer: bool = True
     data_dir: Path = Path("bpserve-data")
     database_url: SecretStr | None = None
-    text_encoder: str = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
+    text_encoder: str = DEFAULT_ENCODER
 
     path_prefix: Annotated[str, Field(pattern=r"^(/[A-Za-z0-9._~-]+)*$")] = ""
     allowed_hosts: str = ""
@@ -132,6 +136,12 @@ class Settings(BaseSettings):
     @cached_property
     def has_keys(self) -> bool:
         return self.api_key is not None or self.predict_key is not None
+
+    def sentence_encoder(self) -> "SentenceEncoder":
+        # Imported late: NumPy reads its number of threads when it loads.
+        from bpserve.models.pretrained.encoder import load_sentence_encoder
+
+        return load_sentence_encoder(self.text_encoder, self.data_dir.resolve() / "huggingface")
 
     def folder(self, name: str = "") -> Path:
         """A folder in the data folder. Records pass through, so only its owner may look."""

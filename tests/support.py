@@ -21,15 +21,16 @@ import requests
 
 from bpserve.models.errors import Findings
 from bpserve.models.evaluation.drift import drift
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
+from bpserve.models.pipeline import train
 from bpserve.models.table.columns import Table
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
+from bpserve.models.validation import validate
 from bpserve.service.app import create_app
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body
 from bpserve.service.jobs.runner import Runner
-from bpserve.service.options import TrainRequest, validate
+from bpserve.service.options import TrainRequest
 from bpserve.service.settings import Settings
 
 ROOT = Path(__file__).parent.parent

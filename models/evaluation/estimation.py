@@ -15,6 +15,7 @@ _HARMLESS_GAP = 0.03  # between a group's share of the outcomes and its share of
 _FEWEST_IN_A_SAMPLE = 20
 _COVERING = 0.98
 _WIDEST_USEFUL_MARGIN = 0.1
+_WIDEST_TRUE_MARGIN = 0.25  # from a handful of rows, the interval is far from symmetric
 
 Status = Literal["ok", "below_promise", "unknown"]
 
@@ -58,9 +59,9 @@ def assess(tally: Tally) -> Assessment:
 
 
 def _falls_short(estimate: Estimate | None, promised: float, margin: float) -> bool:
-    return estimate is not None and (
-        promised - estimate["accuracy"] > math.hypot(estimate["margin"], margin)
-    )
+    if estimate is None or estimate["margin"] > _WIDEST_TRUE_MARGIN:
+        return False
+    return promised - estimate["accuracy"] > math.hypot(estimate["margin"], margin)
 
 
 def _estimate(

@@ -1,4 +1,4 @@
-"""What the core asks of a pretrained sentence encoder. The service supplies it."""
+"""What the core asks of a pretrained sentence encoder."""
 
 from collections.abc import Sequence
 from typing import Protocol

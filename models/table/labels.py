@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Ints
-from bpserve.models.errors import Findings, InputError, did_you_mean, quote, quote_some
+from bpserve.models.errors import (
+    Findings,
+    InputError,
+    did_you_mean,
+    invalid_option,
+    quote,
+    quote_some,
+)
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.table.cells import Label, category_key, plain, says_missing
@@ -163,9 +170,9 @@ def class_index(label: Label, classes: Sequence[Label], option: str) -> int:
     findings = Findings()
     index = int(read_labels(option, (label,), classes, findings)[0])
     if index == UNLABELLED:
-        raise InputError(
-            "invalid_option",
-            f"{option} names the class {quote(label)}, but the classes are {quote_some(classes)}."
+        raise invalid_option(
+            option,
+            f"names the class {quote(label)}, but the classes are {quote_some(classes)}."
             + did_you_mean(label_text(label), map(label_text, classes)),
         )
     return index
@@ -193,13 +200,15 @@ def outcome_reader(
             if (index := index_of(cell)) != UNLABELLED:
                 return classes[index]
             cell = None
-        if cell is None:
+        if cell is None or (says_missing(cell) and str(cell).casefold() not in _USUAL_CLASSES):
             raise ValueError("the label is missing.")
         is_number = float in kinds and is_text and PLAIN_NUMBER.fullmatch(cell)
         new = plain(float(cell) if is_number else cell)
         if (float if type(new) is int else type(new)) not in kinds - {bool} or new in (inf, -inf):
             expected = " or ".join(sorted(words[kind] for kind in kinds))
             raise ValueError(f"{quote(cell)} is of the wrong type: a label must be {expected}.")
+        if type(new) is float and float not in map(type, classes):
+            raise ValueError(f"{quote(cell)} is a fraction, but the classes are whole numbers.")
         if len(str(new)) > _LONGEST_NEW_LABEL:
             raise ValueError(f"a new label may have at most {_LONGEST_NEW_LABEL} characters.")
         if (key := category_key(new, True)) not in further():

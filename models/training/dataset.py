@@ -8,9 +8,18 @@ import numpy as np
 from msgspec import structs
 
 from bpserve.models.arrays import Ints
-from bpserve.models.errors import Findings, InputError, did_you_mean, nearest, quote, quote_some
+from bpserve.models.errors import (
+    Findings,
+    InputError,
+    did_you_mean,
+    invalid_option,
+    nearest,
+    quote,
+    quote_some,
+)
 from bpserve.models.fields.field import Reading
 from bpserve.models.fields.kinds import AnyField, infer_field
+from bpserve.models.fields.live_schema import Precedent
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
 from bpserve.models.fields.survey import MixedUnitsError, Survey
@@ -35,7 +44,6 @@ from bpserve.models.table.labels import (
     read_labels,
 )
 from bpserve.models.table.nesting import with_fleeting_keys_gathered
-from bpserve.models.training.precedent import Precedent
 
 
 @dataclass(frozen=True)
@@ -216,26 +224,24 @@ def _respell(options: TrainOptions, columns: dict[str, Column]) -> TrainOptions:
     def spelt(name: str, option: str) -> str:
         found = find_column(name, columns)
         if found is None:
-            raise InputError(
-                "unknown_field",
-                f"{option} names the field {quote(name)}, which no record has."
-                f"{did_you_mean(name, columns)} The fields are {quote_some(list(columns), 12)}.",
+            complaint = (
+                f"names the field {quote(name)}, which no record has."
+                f"{did_you_mean(name, columns)} The fields are {quote_some(list(columns), 12)}."
             )
+            raise invalid_option(option, complaint, "unknown_field")
         return found
 
     target = spelt(options.target, "target")
     fields = {spelt(name, "fields"): kind for name, kind in options.fields.items()}
     if (id_field := _id_field(options)) is not None:
         if (name := spelt(id_field, "remember.id_field")) == target:
-            raise InputError("invalid_option", "remember.id_field cannot be the target.")
+            raise invalid_option("remember.id_field", "cannot be the target.")
         fields.setdefault(name, "ignored")
     split = options.split
     if split is not None:
         named = [name for name in (split.time, split.group) if name is not None]
         if len(named) != 1 or (name := spelt(named[0], "split")) == target:
-            raise InputError(
-                "invalid_option", 'split takes one of "time" and "group", and not the target.'
-            )
+            raise invalid_option("split", 'takes one of "time" and "group", and not the target.')
         split = Split(time=name) if split.group is None else Split(group=name)
         if split.group is not None:
             fields.setdefault(name, "ignored")
@@ -254,7 +260,7 @@ def _default(cell: Any, may_be_vector: bool = True) -> Any:
     if isinstance(cell, list) and may_be_vector:
         return [_default(item, may_be_vector=False) for item in cell]
     if isinstance(cell, list | dict):
-        raise InputError("invalid_option", "defaults takes plain values, under dotted names.")
+        raise invalid_option("defaults", "takes plain values, under dotted names.")
     return None if is_missing(cell) else plain(cell)
 
 
@@ -296,4 +302,6 @@ def _check_schema(
     record = {field.name: schema.defaults.get(field.name) for field in schema.used_fields}
     schema.read(Table.from_records([record], limits), findings, limits, sentence_encoder)
     for error in findings.errors:
-        raise InputError("invalid_option", f"defaults, {quote(error['field'])}: {error['message']}")
+        raise invalid_option(
+            "defaults", f"gives {quote(error['field'])} a bad value: {error['message']}"
+        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.errors import InputError
+from bpserve.models.errors import invalid_option
 from bpserve.models.evaluation.metrics import Cutoff, Metrics, thresholds_for
 from bpserve.models.fields.values import Values
 from bpserve.models.table.labels import class_index
@@ -35,9 +35,9 @@ def positive_class(data: Dataset) -> int:
         counts = np.bincount(data.labels)
         return int(counts[1] <= counts[0])
     if len(data.classes) != 2:
-        raise InputError("invalid_option", f"decision needs two classes, not {len(data.classes)}.")
+        raise invalid_option("decision", f"needs two classes, not {len(data.classes)}.")
     if (decision.threshold is None) == (decision.flag_rate is None):
-        raise InputError("invalid_option", 'decision takes one of "threshold" and "flag_rate".')
+        raise invalid_option("decision", 'takes one of "threshold" and "flag_rate".')
     return class_index(decision.positive, data.classes, "decision.positive")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bpserve.models.encoding.encoder import Budget
-from bpserve.models.errors import InputError
+from bpserve.models.errors import InputError, invalid_option
 from bpserve.models.options import Params
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.plan import Plan
@@ -114,7 +114,7 @@ def _may_choose_for_itself(data: Dataset) -> bool:
 
 def _modern(data: Dataset, params: Params) -> Recipe:
     if params.updates is not None:
-        raise InputError("invalid_option", 'params.updates needs "recipe": "classic".')
+        raise invalid_option("params.updates", 'needs "recipe": "classic".')
     effort, rows, schema = EFFORTS[data.options.recipe], len(data.labels), data.schema
     members = params.members or effort.members
     vector_inputs = sum(feature.size for feature in schema.features if feature.form == "vector")

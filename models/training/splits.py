@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.errors import Findings, InputError, quote
+from bpserve.models.errors import Findings, invalid_option, quote
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.survey import Survey
@@ -94,7 +94,7 @@ def choose_splitter(data: Dataset, limits: Limits) -> Splitter:
         groups = joined(duplicates, groups_by(data, split.group, findings := Findings()))
         findings.raise_errors()
         if groups.max() < 3:
-            raise InputError("invalid_option", "split.group needs at least four separate groups.")
+            raise invalid_option("split.group", "needs at least four separate groups.")
         return Splitter(f"Whole groups by {quote(split.group)}.", groups, duplicates, labels)
     if duplicates.max() + 1 < _FEWEST_DISTINCT_ROWS:
         return Splitter(NOT_HELD_OUT, np.zeros(len(labels), np.intp), duplicates, labels)
@@ -172,7 +172,7 @@ def _times(data: Dataset, name: str, limits: Limits) -> Floats:
         _moments(data, field) if isinstance(field, DateField) else _read_anew(data, name, limits)
     )
     if len(np.unique(times[~np.isnan(times)])) < 2:
-        raise InputError("invalid_option", f"split.time needs differing times in {quote(name)}.")
+        raise invalid_option("split.time", f"needs differing times in {quote(name)}.")
     return times
 
 

@@ -4,6 +4,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+import bpserve
 from bpserve.service.cli import shared
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ def train(client: "Client", file: IO[bytes] | None, as_json: bool, **given: Any)
 @shared.file_argument
 @click.option("--model", "-m", help="[default: default]")
 @click.option("--version", help="A number or an alias.  [default: live]")
+@click.option(
+    "--bundle",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Use this exported model, and no server.",
+)
 @click.option("--keep", metavar="A,B,...", help="Input columns to repeat in the output.")
 @click.option("--explain", is_flag=True, default=None, help="Add each field's contribution.")
 @click.option("--activations", is_flag=True, default=None, help="Add the hidden units' values.")
@@ -63,19 +69,29 @@ def train(client: "Client", file: IO[bytes] | None, as_json: bool, **given: Any)
 @shared.output_option
 @shared.json_option
 @shared.with_client
-def predict(client: "Client", file: IO[bytes], output: str, as_json: bool, **given: Any) -> None:
+def predict(
+    client: "Client", file: IO[bytes], bundle: str | None, output: str, as_json: bool, **given: Any
+) -> None:
     """Classify the records in FILE (- for stdin), and write CSV."""
     options = shared.api_options(**given)
+    if bundle is not None and options.keys() & {"model", "version", "remember"}:
+        raise click.UsageError("With --bundle there is no server, so no model or version to name.")
+    scorer = client if bundle is None else bpserve.load(bundle)
     with shared.writing(output) as out:
         if not as_json:
-            shared.print_warnings(client.predict_csv(file, out, **options))
+            shared.print_warnings(scorer.predict_csv(file, out, **options))
             return
         from msgspec.json import encode
 
         # One JSON document, written a batch at a time.
         opening = b'{"predictions":['
         warnings: dict[str, Any] = {}
-        for reply in client.predict_batches(file, **options):
+        replies = (
+            client.predict_batches(file, **options)
+            if bundle is None
+            else [scorer.predict(file, **options)]
+        )
+        for reply in replies:
             if predictions := reply.pop("predictions"):
                 out.write(opening + encode(predictions)[1:-1])
                 opening = b","

@@ -102,12 +102,23 @@ def classes(client: "Client", name: str, pairs: tuple[str, ...], as_json: bool) 
 @shared.with_client
 def erase(client: "Client", name: str, record_ids: tuple[str, ...], everything: bool) -> None:
     """Erase records that the model NAME remembers."""
+    from bpserve.client import StatusError
+
     if everything == bool(record_ids):
         raise click.UsageError("Give either the records' ids or --all.")
     if everything:
         client.erase_records(name)
+    unknown = []
     for record_id in record_ids:
-        client.erase_record(name, record_id)
+        try:
+            client.erase_record(name, record_id)
+        except StatusError as error:
+            if error.code != "record_not_found":
+                raise
+            unknown.append(shared.printable(record_id))
+    if unknown:
+        erased = len(record_ids) - len(unknown)
+        raise click.ClickException(f"Erased {erased} id(s). No record had: {', '.join(unknown)}")
 
 
 COMMANDS = [outcomes, performance, records, compare, classes, erase]

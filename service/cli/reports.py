@@ -176,7 +176,7 @@ def print_model(model: Document) -> None:
 
 def print_performance(performance: Document) -> None:
     if not (periods := performance["periods"]):
-        _say("No predictions are remembered yet. Train with --remember to keep them.")
+        _say("No predictions are remembered. A model keeps them if it was trained with --remember.")
         return
     counts = ["version", "predictions", "outcomes"]
     _table(
@@ -217,4 +217,6 @@ def print_replay(replay: Document) -> None:
             f"{replay['against']} {accuracy['against']:.1%}. A difference under "
             f"{accuracy['margin']:.1%} may be chance."
         )
+    else:
+        _say("Accuracy cannot be compared: there are no outcomes that neither version learnt from.")
     _print_warnings(replay)

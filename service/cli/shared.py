@@ -12,6 +12,8 @@ from typing import IO, Any
 
 import click
 
+from bpserve.models.errors import InputError
+
 Command = Callable[..., None]
 
 _HELD_BACK = 3
@@ -45,7 +47,7 @@ def with_client(command: Command) -> Command:
         try:
             with Client(url, retries=2) as client:
                 command(client, **arguments)
-        except BpserveError as error:
+        except (BpserveError, InputError) as error:
             further = map(error_line, getattr(error, "errors", [])[1:5])
             raise click.ClickException("\n".join([printable(str(error)), *further])) from None
         except KeyboardInterrupt:

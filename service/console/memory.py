@@ -6,10 +6,11 @@ from flask import Response
 from werkzeug.wrappers import Response as AnyResponse
 
 from bpserve.models.errors import InputError
+from bpserve.models.formats.jsontext import parse_json
+from bpserve.models.formats.source import Source
 from bpserve.models.table.columns import Table
 from bpserve.service.console.common import MODEL, blueprint, form, go, page
-from bpserve.service.formats.jsontext import parse_json
-from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.outcomes import report_outcomes
 from bpserve.service.options import LIVE
 from bpserve.service.web.replies import current_service

@@ -3,16 +3,10 @@
 from flask import Response, request
 from werkzeug.wrappers import Response as AnyResponse
 
+from bpserve.models.validation import validate
 from bpserve.service.console.common import MODEL, blueprint, form, go, page, was_live
 from bpserve.service.operations.performance import performance
-from bpserve.service.options import (
-    LIVE,
-    AliasRequest,
-    CompareQuery,
-    PageQuery,
-    PerformanceQuery,
-    validate,
-)
+from bpserve.service.options import LIVE, AliasRequest, CompareQuery, PageQuery, PerformanceQuery
 from bpserve.service.store.promotion import Objection, objections
 from bpserve.service.store.registry import ModelDetail, Version
 from bpserve.service.web.replies import current_service, query

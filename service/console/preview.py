@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from bpserve.models.errors import Findings, InputError, Notice
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.fields.schema import Schema
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import find_column
 from bpserve.models.table.labels import find_classes
 from bpserve.models.training.dataset import infer_fields
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body
 from bpserve.service.formats.upload import Upload
 from bpserve.service.options import validate_training
 from bpserve.service.problems import Problem, problem_of

@@ -13,9 +13,10 @@ from werkzeug.wrappers import Response as AnyResponse
 
 from bpserve.models.errors import InputError
 from bpserve.models.fields.kinds import KINDS
+from bpserve.models.formats.source import Source
 from bpserve.service.console.common import blueprint, go, page
 from bpserve.service.console.preview import preview_of
-from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.formats.upload import Upload
 from bpserve.service.options import DEFAULT_MODEL
 from bpserve.service.problems import problem_of
 from bpserve.service.web.replies import current_service

@@ -2,15 +2,14 @@
 
 from typing import Any
 
+from bpserve.models.answers.documents import as_document
 from bpserve.models.errors import InputError
 from bpserve.models.fields.schema import Schema
+from bpserve.models.formats.jsontext import parse_json
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.jsontext import parse_json
 from bpserve.service.operations.catalog import Loaded
-from bpserve.service.operations.predicting import predict
 from bpserve.service.options import PredictRequest
-from bpserve.service.web.answers import as_document
 
 
 def try_record(loaded: Loaded, typed: dict[str, str], limits: Limits) -> dict[str, Any]:
@@ -19,13 +18,13 @@ def try_record(loaded: Loaded, typed: dict[str, str], limits: Limits) -> dict[st
     try:
         record = parse_json(pasted.encode(), "The record") if pasted else _record(schema, typed)
         table = Table.from_records([record], limits)
-        outcome = predict(loaded, table, PredictRequest(explain=True), limits)
+        made = loaded.predict(table, PredictRequest(explain=True), limits)
     except InputError as error:
         faults = {fault["field"]: fault["message"] for fault in error.errors}
         if pasted or not faults:
-            return {"faults": {"": error.message.removeprefix("Record 0, ")}}
+            return {"faults": {"": error.reason.lstrip(",: ")}}
         return {"faults": faults}
-    reply = as_document(outcome, {})
+    reply = as_document(made, {})
     blanks = [] if pasted else [name for name in schema.used_names if record.get(name) is None]
     return {**reply["predictions"][0], "warnings": reply["warnings"], "blanks": blanks}
 

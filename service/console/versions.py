@@ -6,20 +6,22 @@ from urllib.parse import quote
 
 from flask import Response, request
 
+from bpserve.models.answers.kept import kept_cells
+from bpserve.models.answers.sheets import as_csv
 from bpserve.models.errors import InputError
+from bpserve.models.formats.parsed import Expected, Parsed
+from bpserve.models.formats.reading import Body
+from bpserve.models.options import FileOptions
 from bpserve.models.rules.sql import as_sql
+from bpserve.models.validation import validate
 from bpserve.service.console.common import VERSION, blueprint, form, page
 from bpserve.service.console.drawing import draw_network
 from bpserve.service.console.trial import try_record
-from bpserve.service.formats.parsed import Expected, Parsed
-from bpserve.service.formats.reading import Body
 from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.evaluating import evaluate
-from bpserve.service.operations.predicting import predict
-from bpserve.service.options import FileOptions, PredictRequest, validate
-from bpserve.service.web.answers import as_csv
-from bpserve.service.web.kept import check_reply_size, kept_cells
+from bpserve.service.options import PredictRequest
 from bpserve.service.web.replies import current_service
+from bpserve.service.web.reply_size import check_reply_size
 from bpserve.service.web.uploads import receive_upload
 
 
@@ -72,9 +74,9 @@ def score(name: str, version: int | str) -> Response:
     parsed = _uploaded(replace(loaded.expected, keeps_all=True))
     kept = kept_cells(parsed, list(parsed.passable_columns(limits)), limits)
     check_reply_size(loaded, options, parsed.table.rows, kept, limits)
-    outcome = predict(loaded, parsed.table, options, limits)
+    made = loaded.predict(parsed.table, options, limits)
     disposition = f"attachment; filename*=UTF-8''{quote(name)}-{loaded.number}-answers.csv"
-    body = as_csv(outcome, kept, with_errors=True, top_k=None)
+    body = as_csv(made, kept, with_errors=True, top_k=None)
     return Response(body, mimetype="text/csv", headers={"Content-Disposition": disposition})
 
 

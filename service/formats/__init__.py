@@ -1,1 +1,1 @@
-"""Readers that turn each kind of body into the one table."""
+"""What only a server reads: uploads, tensors, and rows without names."""

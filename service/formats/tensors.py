@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.schema import Schema
+from bpserve.models.formats.jsontext import check_containers, parse_json
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Column, Table
-from bpserve.service.formats.jsontext import check_containers, parse_json
 from bpserve.service.formats.positional import by_position, table_of_columns
 
 DTYPES = {

@@ -2,17 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import IO, Any, Literal
+from typing import IO
 
 import msgspec
 
-Format = Literal["json", "jsonl", "csv", "parquet", "xlsx"]
-
-
-class Source(msgspec.Struct, frozen=True):
-    format: Format
-    options: dict[str, Any]
-    """From the query string, the content type's charset, and the `options` part."""
+from bpserve.models.formats.source import Source
 
 
 @dataclass(slots=True)

@@ -74,6 +74,5 @@ def without_departed_fields(
 
 def mention_inherited(error: InputError, taken: dict[str, Any], number: int) -> None:
     """Where an option that the caller did not send is at fault."""
-    for key in taken:
-        if error.code in ("invalid_option", "unknown_field") and error.message.startswith(key):
-            error.message += f' "{key}" was inherited from version {number}: send another, or null.'
+    if (key := error.option.partition(".")[0]) in taken:
+        error.reason += f' "{key}" was inherited from version {number}: send another, or null.'

@@ -16,10 +16,10 @@ from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.stray_keys import paths_in, without_strays
 from bpserve.models.limits import Limits
 from bpserve.models.options import Assume
+from bpserve.models.pipeline import Trained
 from bpserve.models.table.cells import Label, category_key, loose_name
 from bpserve.models.table.columns import Table, cells_of, find_column
 from bpserve.models.table.nesting import parents
-from bpserve.models.training.pipeline import Trained
 from bpserve.service.options import TrainRequest
 from bpserve.service.store.memory import reading
 from bpserve.service.store.memory.feedback import Feedback
@@ -78,6 +78,13 @@ class Material:
         sent = dict(zip(self.new_ids, as_records(self.table, schema), strict=True))
         feedback, biased = remembered.feedback, remembered.biased_versions
         entries = _distinct(remembered.entries, feedback, sent, target)
+        if early := sum(map(feedback.is_too_early, entries)):
+            entries = [one for one in entries if not feedback.is_too_early(one)]
+            message = (
+                f"{early:,} outcome(s) were not learnt yet, because silence has no meaning for "
+                "predictions that recent. Alone, they would make their classes seem too common."
+            )
+            notes.append({"code": "early_outcomes", "message": message})
         trained = [one.record for one in entries if one.answer is None]
         names = {path for one in [*trained, *sent.values()] for path in paths_in(one, limits)}
         predicted, strays = without_strays(
@@ -95,6 +102,13 @@ class Material:
             for one in entries
         ]
         chosen = np.flatnonzero([feedback.is_chosen(one, biased) for one in entries])
+        if len(chosen):
+            message = (
+                f"{len(chosen):,} outcome(s) are not a fair sample of the predictions. They were "
+                "learnt, but the figures come from the other rows. If only mistakes or one class "
+                'get reported, "remember": {"assume": ...} lets the model learn from the rest too.'
+            )
+            notes.append({"code": "outcomes_biased", "message": message})
         labels = _labels(self.table, request, feedback, limits)
         records += [
             record if label is None else _labelled(record, target, label)
@@ -113,13 +127,10 @@ class Material:
             error.errors = [fault for fault in error.errors if fault["record"] >= old]
             for fault in error.errors:
                 fault["record"] = int(self.sent_rows[fault["record"] - old])
-            if first is not None:
-                place = (
-                    f"The remembered record {quote(self.old_ids[first])}"
-                    if first < old
-                    else f"Record {error.errors[0]['record']}"
-                )
-                error.message = error.message.replace(f"Record {first}", place, 1)
+            if first is not None and first < old:
+                error.place = f"The remembered record {quote(self.old_ids[first])}"
+            elif first is not None:
+                error.place = f"Record {error.errors[0]['record']}"
             raise
 
     def new_rows(self, trained: Trained) -> Iterator[tuple[str, Record, int]]:

@@ -6,18 +6,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
+from bpserve.models.formats.reading import Body
 from bpserve.models.training.loop import Progress, Runtime
-from bpserve.service.formats.reading import Body, model_in
+from bpserve.service.formats.hints import model_in
 from bpserve.service.jobs.training import Training
 from bpserve.service.logs import log, log_fault
 from bpserve.service.options import validate_training
 from bpserve.service.problems import DATABASE_FAULTS, is_disk_full, problem_of, surviving
-from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings, usable_cpus
 from bpserve.service.store.database import Database
 from bpserve.service.store.jobs import Attempt, JobProgress, JobStore
@@ -84,7 +83,7 @@ class Runner:
         running = sum(job.status == "running" for job in self._persist(self._jobs.active))
         cores = max(1, usable_cpus() // max(1, min(running, self._settings.trainers)))
         # Cores are spent on members, which leaves each result the same however many there are.
-        runtime = Runtime(self._report, cores, partial(load_sentence_encoder, self._settings))
+        runtime = Runtime(self._report, cores, self._settings.sentence_encoder)
         training = Training(
             self.attempt.job, self._settings, self._database, runtime, self._persist
         )

@@ -10,16 +10,16 @@ import sqlalchemy as sa
 from bpserve.models.errors import InputError, quote
 from bpserve.models.evaluation.comparison import Sources, Verdict, compare
 from bpserve.models.export import bundle
+from bpserve.models.fields.live_schema import Precedent
 from bpserve.models.fields.schema import Schema
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.options import Remember, remembering
+from bpserve.models.pipeline import Trained, train
 from bpserve.models.table.cells import loose_name
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import Trained, train
-from bpserve.models.training.precedent import Precedent
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body
 from bpserve.service.jobs.inheritance import inherited, mention_inherited, without_departed_fields
 from bpserve.service.jobs.remembered import Material, Remembered
 from bpserve.service.options import DEFAULT_MODEL, LIVE, TrainRequest, validate_training

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bpserve.models.answers.predicting import Predictions
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.evaluation.tally import Tally
 from bpserve.models.fields.records import as_json_records
 from bpserve.models.fields.values import Values
 from bpserve.service.operations.catalog import Loaded
-from bpserve.service.operations.predicting import Outcome
+from bpserve.service.operations.predicting import Served
 from bpserve.service.store.memory import blocks, clock, index
 from bpserve.service.store.memory.blocks import Block, Texts
 from bpserve.service.store.memory.predictions import Batch
@@ -38,29 +39,28 @@ class Part(NamedTuple):
     """About how much memory it holds."""
 
 
-def parts_of(outcome: Outcome) -> list[Part]:
+def parts_of(served: Served) -> list[Part]:
     """Made at once, while the cells are still in the processor's cache."""
-    at, count = clock.now(), len(outcome.classes)
-    if count <= _MOST_ROWS and not outcome.findings.errors:
-        return [_part(outcome, at, outcome.keyed)]
+    version, made, at = served.version, served.predictions, clock.now()
+    count = len(made.classes)
+    if count <= _MOST_ROWS and not made.findings.errors:
+        return [_part(version, made, at, served.keyed)]
     # This is one request, since the lane joins only small and faultless ones.
-    answered = np.setdiff1d(np.arange(count), [one["record"] for one in outcome.findings.errors])
+    answered = np.setdiff1d(np.arange(count), [one["record"] for one in made.findings.errors])
     parts = []
     for start in range(0, len(answered), _MOST_ROWS):
         rows = answered[start : start + _MOST_ROWS]
-        keyed = [(token ^ start, slice(0, len(rows))) for token, _ in outcome.keyed]
-        parts.append(_part(outcome.take(rows), at, keyed))
+        keyed = [(token ^ start, slice(0, len(rows))) for token, _ in served.keyed]
+        parts.append(_part(version, made.take(rows), at, keyed))
     return parts
 
 
-def _part(outcome: Outcome, at: int, keyed: Sequence[tuple[int, slice]]) -> Part:
-    records = as_json_records(outcome.table, outcome.version.model.schema)
-    answers = outcome.classes, outcome.probabilities, outcome.sure
-    size = _BYTES_A_PART + _BYTES_A_ROW * len(records) + outcome.probabilities.nbytes
+def _part(version: Loaded, made: Predictions, at: int, keyed: Sequence[tuple[int, slice]]) -> Part:
+    records = as_json_records(made.table, version.model.schema)
+    answers = made.classes, made.probabilities, made.sure
+    size = _BYTES_A_PART + _BYTES_A_ROW * len(records) + made.probabilities.nbytes
     size += 2 * sum(map(len, records))  # its values take about as much again
-    return Part(
-        outcome.version, at, outcome.ids or [], records, *answers, outcome.values, keyed, size
-    )
+    return Part(version, at, made.ids or [], records, *answers, made.values, keyed, size)
 
 
 def grouped(parts: Sequence[Part]) -> list[list[Part]]:

@@ -5,19 +5,22 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import msgspec
 from cachetools import LRUCache
 
+from bpserve.models.answers.predicting import Predictions, predict
 from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.limits import Limits
 from bpserve.models.model import Model
+from bpserve.models.options import PredictOptions
+from bpserve.models.table.columns import Table
 from bpserve.service.change_marker import ChangeMarker
-from bpserve.service.formats.parsed import Expected
 from bpserve.service.problems import DATABASE_FAULTS, surviving
-from bpserve.service.sentence_encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.registry import Registry
@@ -32,6 +35,13 @@ class Loaded:
     model: Model
     size: int
     sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
+
+    def predict(self, table: Table, options: PredictOptions, limits: Limits) -> Predictions:
+        return predict(self.model, table, options, limits, self.sentence_encoder)
+
+    @cached_property
+    def heading(self) -> dict[str, object]:
+        return {"model": self.name, "version": self.number}
 
     @cached_property
     def expected(self) -> Expected:
@@ -133,7 +143,7 @@ class Catalog:
                 number,
                 model,
                 bundle.size(model, packed),
-                partial(load_sentence_encoder, self._settings),
+                self._settings.sentence_encoder,
             )
             with self._cache_lock:
                 self._loaded[name, number] = loaded

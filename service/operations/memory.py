@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
+from bpserve.models.formats.escaping import unescaped
 from bpserve.models.model import Model
 from bpserve.models.table.cells import Label
 from bpserve.models.table.labels import label_text
-from bpserve.service.formats.escaping import unescaped
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.operations.recorder import Recorder
 from bpserve.service.options import LIVE

@@ -16,13 +16,13 @@ from bpserve.models.errors import (
     quote_some,
 )
 from bpserve.models.fields.records import given_ids
+from bpserve.models.formats.escaping import unescaped
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
-from bpserve.models.table.cells import Label, loose_name
+from bpserve.models.table.cells import Label, category_key, loose_name
 from bpserve.models.table.columns import Table, cells_of, find_column
 from bpserve.models.table.dates import to_seconds
 from bpserve.models.table.labels import outcome_reader
-from bpserve.service.formats.escaping import unescaped
 from bpserve.service.operations.memory import Memory
 from bpserve.service.settings import Settings
 from bpserve.service.store.memory import clock, outcomes, renames
@@ -78,18 +78,30 @@ def report_outcomes(
     order = sorted(range(len(sent)), key=places.__getitem__)  # so that each block is written once
     if unknown and not _has_room(memory, settings, name, unknown, any(places), findings):
         order = [at for at in order if places[at]]
-    wait_for = int(model.remember.days * clock.DAY)
+    wait_for, too_early = int(model.remember.days * clock.DAY), []
     for start in range(0, len(order), _AT_ONCE):
-        some = [Report(keys[at], *sent[at][1:]) for at in order[start : start + _AT_ONCE]]
+        some = order[start : start + _AT_ONCE]
         with memory.database.writing() as (connection, _):
-            outcomes.add(connection, name, some, wait_for)
+            reports = [Report(keys[at], *sent[at][1:]) for at in some]
+            placed = zip(some, outcomes.add(connection, name, reports, wait_for), strict=True)
+        too_early += [sent[at].id for at, is_placed in placed if places[at] and not is_placed]
+    if too_early:
+        findings.warn(
+            "no_earlier_row",
+            f"{len(too_early):,} outcome(s) went to no prediction, because their ids have none as "
+            f"early as their 'at': {quote_some(too_early)}.",
+        )
     if findings.errors:
         findings.warn("invalid_outcomes", f"{len(findings.errors)} outcome(s) were refused.")
-    if new := {sent[at].label for at in order}.difference(expected, [None]):
+    given = {sent[at].label: sent[at].id for at in order}
+    if new := {
+        label: one for label, one in given.items() if label is not None and label not in expected
+    }:
         findings.warn(
             "new_class",
-            f"Live does not know {quote_some(sorted(new, key=str))}. To learn a new class, "
-            'retrain with "add": true and "allow": ["classes_changed"].',
+            f"Live does not know {quote_some(list(new))}, given for the ids "
+            f"{quote_some(list(new.values()))}. If that is a slip, send those outcomes again. To "
+            'learn a new class, retrain with "add": true and "allow": ["classes_changed"].',
         )
     return {
         "model": name,
@@ -137,20 +149,36 @@ def _read(
 
 def _moment(cell: object) -> int | None:
     """None for the present. The future would claim predictions that are still to come."""
-    seconds = to_seconds(cell)
-    if math.isnan(seconds) or seconds * clock.SECOND >= clock.now():
+    try:
+        seconds = to_seconds(cell)
+    except ValueError:
+        raise ValueError(
+            f"{quote(cell)} is no clear time. Write it as 2026-12-25T10:00:00Z."
+        ) from None
+    if math.isnan(seconds):
         return None
-    return round(seconds * clock.SECOND)
+    moment = round(seconds * clock.SECOND)
+    if isinstance(cell, str) and ":" not in cell and not moment % clock.DAY:
+        moment += clock.DAY - 1  # a date alone includes its whole day
+    return moment if moment < clock.now() else None
 
 
 def _column_name(table: Table, name: str, other_name: str | None) -> str | None:
-    found = find_column(name, table.columns) or find_column(other_name or name, table.columns)
-    if found is None and table.rows:
+    found, other = (find_column(one, table.columns) for one in (name, other_name or name))
+    if table.rows and not (found or other):
         raise InputError(
             "unknown_field",
             f"Outcomes need 'id' and 'label', but these have {quote_some(list(table.columns))}.",
         )
-    return found
+    if found and other and found != other:
+        for pair in zip(given_ids(table, found), given_ids(table, other), strict=True):
+            if None not in pair and len({category_key(one, fold_case=True) for one in pair}) > 1:
+                raise InputError(
+                    "invalid_records",
+                    f"Either {quote(found)} or {quote(other)} could be the {name} of these "
+                    f"outcomes, and they differ ({quote_some(pair)}). Send only one of the two.",
+                )
+    return found or other
 
 
 def _cells(table: Table, name: str | None) -> Sequence[Any]:

@@ -12,7 +12,7 @@ from bpserve.service.logs import log_fault, log_warning
 from bpserve.service.operations import batching
 from bpserve.service.operations.backlog import Backlogs
 from bpserve.service.operations.batching import Part
-from bpserve.service.operations.predicting import Outcome
+from bpserve.service.operations.predicting import Served
 from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
@@ -69,13 +69,13 @@ class Recorder:
                     self._threads[-1].start()
                 atexit.register(self.close)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, served: Served) -> None:
         """Call it before the reply is sent, so that its caller can look the ids up."""
-        name = outcome.version.name
+        name = served.version.name
         try:
-            parts = batching.parts_of(outcome)
+            parts = batching.parts_of(served)
         except Exception as error:  # its caller, and any scored with it, must still be answered
-            self._give_up(name, len(outcome.classes), error)
+            self._give_up(name, len(served.predictions.classes), error)
             return
         with self._changed:
             for part in parts:

@@ -9,7 +9,7 @@ from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.report import Origin
 from bpserve.service.change_marker import ChangeMarker
-from bpserve.service.formats.reading import glance_at
+from bpserve.service.formats.hints import glance_at
 from bpserve.service.formats.upload import Upload
 from bpserve.service.operations.catalog import Catalog
 from bpserve.service.operations.memory import Memory

@@ -10,12 +10,13 @@ import numpy as np
 from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
+from bpserve.models.answers.predicting import Predictions
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.field import Field
+from bpserve.models.formats.parsed import Parsed
 from bpserve.models.model import Model
-from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
-from bpserve.service.operations.predicting import Outcome
+from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import LIVE, PredictRequest
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_bytes
@@ -160,20 +161,21 @@ def read_call(
                 "invalid_option",
                 f"The outputs are {', '.join(outputs)}, once each; not {quote(wanted)}.",
             )
-    return Call(loaded, _PLAIN, Parsed(table), partial(_reply, asked, outputs))
+    return Call(loaded, _PLAIN, Parsed(table), partial(_reply, loaded, asked, outputs))
 
 
-def _reply(asked: InferenceRequest, available: dict[str, Tensor], outcome: Outcome) -> Reply:
-    loaded = outcome.version
+def _reply(
+    loaded: Loaded, asked: InferenceRequest, available: dict[str, Tensor], made: Predictions
+) -> Reply:
     all_binary = (asked.parameters or {}).get("binary_data_output", False)
     outputs, blobs = [], []
     for wanted in asked.outputs or _unasked_outputs(asked, list(available)):
         tensor = available[wanted.name]
-        cells: Any = outcome.probabilities.ravel()
+        cells: Any = made.probabilities.ravel()
         if wanted.name == "predict":
-            cells = loaded.model.typed_labels[outcome.classes]
+            cells = loaded.model.typed_labels[made.classes]
         elif wanted.name != "predict_proba":
-            cells = np.array(outcome.marks()[wanted.name], object)
+            cells = np.array(made.marks()[wanted.name], object)
         if (wanted.parameters or {}).get("binary_data", all_binary):
             blobs.append(to_binary(tensor["datatype"], cells))
             tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
@@ -187,10 +189,10 @@ def _reply(asked: InferenceRequest, available: dict[str, Tensor], outcome: Outco
         reply["id"] = asked.id
     header = msgspec.json.encode(reply)
     if not blobs:
-        return Reply(header).with_warnings(outcome.findings.warnings)
+        return Reply(header).with_warnings(made.findings.warnings)
     length = "Inference-Header-Content-Length", str(len(header))
     binary = Reply(b"".join([header, *blobs]), "application/octet-stream", (length,))
-    return binary.with_warnings(outcome.findings.warnings)
+    return binary.with_warnings(made.findings.warnings)
 
 
 def _unasked_outputs(asked: InferenceRequest, names: list[str]) -> list[Requested]:

@@ -3,14 +3,8 @@
 from flask import Blueprint, Response, request, url_for
 
 from bpserve.models.errors import InputError
-from bpserve.service.options import (
-    CancelQuery,
-    JobQuery,
-    JobsQuery,
-    TrainRequest,
-    WaitQuery,
-    validate,
-)
+from bpserve.models.validation import validate
+from bpserve.service.options import CancelQuery, JobQuery, JobsQuery, TrainRequest, WaitQuery
 from bpserve.service.store.jobs import Job, JobPage
 from bpserve.service.store.registry import Version
 from bpserve.service.web.bodies import ABANDONED

@@ -3,9 +3,11 @@
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
-from bpserve.service.formats.text import to_utf8
-from bpserve.service.formats.upload import Format
-from bpserve.service.options import Layout, PredictRequest, ScoringQuery, validate
+from bpserve.models.formats.source import Format
+from bpserve.models.formats.text import to_utf8
+from bpserve.models.options import Layout
+from bpserve.models.validation import validate
+from bpserve.service.options import PredictRequest, ScoringQuery
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_reply
 from bpserve.service.web.uploads import receive_upload
@@ -31,7 +33,7 @@ def find_layout() -> Response:
     options, layout = validate(PredictRequest, upload.source.options), None
     if upload.source.format == "csv":
         # Imported on first use: a worker that only sees JSON saves Arrow's time and memory.
-        from bpserve.service.formats.delimited import read_layout
+        from bpserve.models.formats.delimited import read_layout
 
         version = service.catalog.get(options.model, options.version)
         expected = version.expected.keeping(options.keep)

@@ -8,16 +8,16 @@ import msgspec
 from flask import Blueprint, Response
 from typing_extensions import TypedDict
 
+from bpserve.models.answers.predicting import Predictions
 from bpserve.models.errors import InputError
 from bpserve.models.fields.schema import Schema
+from bpserve.models.formats.jsontext import check_containers, parse_json
+from bpserve.models.formats.parsed import Parsed
+from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import Label
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.jsontext import check_containers, parse_json
-from bpserve.service.formats.parsed import Parsed
 from bpserve.service.formats.positional import by_position, table_of_columns
-from bpserve.service.formats.reading import Body
-from bpserve.service.operations.predicting import Outcome
 from bpserve.service.options import PredictRequest, ScoringQuery, validate_often
 from bpserve.service.problems import Problem
 from bpserve.service.web.calls import Call, Context, Reply, answer
@@ -103,9 +103,9 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
     return Call(version, _PLAIN, parsed, _reply)
 
 
-def _reply(outcome: Outcome) -> Reply:
-    reply = Reply(msgspec.json.encode({"predictions": outcome.labels(), **outcome.marks()}))
-    return reply.with_warnings(outcome.findings.warnings)
+def _reply(made: Predictions) -> Reply:
+    reply = Reply(msgspec.json.encode({"predictions": made.labels(), **made.marks()}))
+    return reply.with_warnings(made.findings.warnings)
 
 
 def _table(document: Any, schema: Schema, limits: Limits) -> Table:

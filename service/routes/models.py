@@ -6,22 +6,16 @@ from flask import Blueprint, Response, request, url_for
 from typing_extensions import TypedDict
 
 from bpserve.models.export.network_document import NetworkDocument, network_document
+from bpserve.models.extras import require
+from bpserve.models.formats.reading import Body
+from bpserve.models.options import FileOptions
 from bpserve.models.rules.rendering import as_text, derivation_text
 from bpserve.models.rules.rule_list import RulesDocument
 from bpserve.models.rules.sql import as_sql
-from bpserve.service.extras import require
-from bpserve.service.formats.reading import Body
+from bpserve.models.validation import validate
 from bpserve.service.operations.evaluating import Evaluation, evaluate
 from bpserve.service.operations.predicting import rules_of
-from bpserve.service.options import (
-    AliasRequest,
-    ExportQuery,
-    FileOptions,
-    ImportQuery,
-    PageQuery,
-    RulesQuery,
-    validate,
-)
+from bpserve.service.options import AliasRequest, ExportQuery, ImportQuery, PageQuery, RulesQuery
 from bpserve.service.store.registry import ModelDetail, ModelPage, Version
 from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.openapi import documented

@@ -2,24 +2,38 @@
 
 import hashlib
 from functools import partial
+from typing import NotRequired
 from wsgiref.types import WSGIEnvironment
 
 from flask import Blueprint, Response
+from typing_extensions import TypedDict
 from werkzeug.datastructures import MIMEAccept
 from werkzeug.http import parse_accept_header
 
-from bpserve.service.formats.parsed import Parsed
-from bpserve.service.formats.reading import Body
-from bpserve.service.operations.predicting import Outcome, Predictions
+from bpserve.models.answers import predicting
+from bpserve.models.answers.documents import Prediction, as_json
+from bpserve.models.answers.kept import Kept, kept_cells, tested_cells
+from bpserve.models.answers.sheets import as_csv
+from bpserve.models.errors import Notice
+from bpserve.models.formats.parsed import Parsed
+from bpserve.models.formats.reading import Body
+from bpserve.service.operations.catalog import Loaded
 from bpserve.service.options import PredictRequest, validate_often
 from bpserve.service.web.access import only_predicts
-from bpserve.service.web.answers import as_csv, as_json
 from bpserve.service.web.calls import Call, Context, Reply, answer
-from bpserve.service.web.kept import Kept, check_reply_size, kept_cells, tested_cells
 from bpserve.service.web.openapi import documented
+from bpserve.service.web.reply_size import check_reply_size
 from bpserve.service.web.uploads import receive_upload
 
 blueprint = Blueprint("predictions", __name__)
+
+
+class Predictions(TypedDict):
+    model: str
+    version: int
+    predictions: list[Prediction]
+    warnings: list[Notice]
+    baseline: NotRequired[str]
 
 
 @blueprint.post("/predict")
@@ -51,28 +65,41 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
     if version.model.remember and (key := environ.get("HTTP_IDEMPOTENCY_KEY")):
         digest = hashlib.sha256(f"{key} {upload.digest()}".encode()).digest()
     if _prefers_csv(environ.get("HTTP_ACCEPT", "")):
-        return Call(version, options, parsed, partial(_csv_reply, parsed, kept, options), digest)
+        return Call(
+            version, options, parsed, partial(_csv_reply, version, parsed, kept, options), digest
+        )
     is_limited = options.shows_rules and only_predicts(environ, settings)
     own = tested_cells(parsed, version.model, limits) if is_limited else None
-    write = partial(_json_reply, parsed, kept, own, options.top_k)
+    write = partial(_json_reply, version, parsed, kept, own, options.top_k)
     return Call(version, options, parsed, write, digest)
 
 
 def _json_reply(
-    parsed: Parsed, kept: Kept, own: Kept | None, top_k: int | None, outcome: Outcome
+    version: Loaded,
+    parsed: Parsed,
+    kept: Kept,
+    own: Kept | None,
+    top_k: int | None,
+    made: predicting.Predictions,
 ) -> Reply:
-    outcome.findings.warnings += parsed.notes
-    return Reply(as_json(outcome, kept, own, top_k))
+    made.findings.warnings += parsed.notes
+    return Reply(as_json(made, kept, own, top_k, version.heading))
 
 
-def _csv_reply(parsed: Parsed, kept: Kept, options: PredictRequest, outcome: Outcome) -> Reply:
+def _csv_reply(
+    version: Loaded,
+    parsed: Parsed,
+    kept: Kept,
+    options: PredictRequest,
+    made: predicting.Predictions,
+) -> Reply:
     headers = (
-        ("X-Model-Version", str(outcome.version.number)),
+        ("X-Model-Version", str(version.number)),
         ("X-Record-Count", str(parsed.table.rows)),
     )
-    body = as_csv(outcome, kept, options.on_error == "record", options.top_k)
+    body = as_csv(made, kept, options.on_error == "record", options.top_k)
     reply = Reply(body, "text/csv; charset=utf-8", headers)
-    return reply.with_warnings(outcome.findings.warnings + parsed.notes)
+    return reply.with_warnings(made.findings.warnings + parsed.notes)
 
 
 def _prefers_csv(accept: str) -> bool:

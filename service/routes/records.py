@@ -5,21 +5,22 @@ from typing import NotRequired
 from flask import Blueprint, Response, request
 from typing_extensions import TypedDict
 
+from bpserve.models.answers.documents import as_document
 from bpserve.models.errors import InputError
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.reading import Body
+from bpserve.models.options import FileOptions
 from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body
+from bpserve.models.validation import validate
 from bpserve.service.operations import outcomes
 from bpserve.service.operations.memory import RecordPage, StoredRecord
 from bpserve.service.operations.outcomes import Receipt
 from bpserve.service.operations.performance import Performance, performance
-from bpserve.service.operations.predicting import predict
 from bpserve.service.operations.renaming import Renamed, rename
 from bpserve.service.operations.replaying import Replay, replay
 from bpserve.service.options import (
     ExplainQuery,
-    FileOptions,
     IdQuery,
     PerformanceQuery,
     PredictRequest,
@@ -27,9 +28,7 @@ from bpserve.service.options import (
     RecordsQuery,
     RenameRequest,
     ReplayQuery,
-    validate,
 )
-from bpserve.service.web.answers import as_document
 from bpserve.service.web.openapi import documented
 from bpserve.service.web.replies import current_service, json_body, json_reply, no_content, query
 from bpserve.service.web.uploads import receive_upload
@@ -97,7 +96,7 @@ def _record_reply(name: str, record_id: str, explains: bool) -> Response:
         raise InputError("invalid_option", "This is a training record, with no answer to explain.")
     version, limits = service.catalog.get(name, stored["version"]), service.limits
     table = Table.from_records([stored["record"]], limits)
-    reply = as_document(predict(version, table, PredictRequest(explain=True), limits), {})
+    reply = as_document(version.predict(table, PredictRequest(explain=True), limits), {})
     return json_reply({**reply["predictions"][0], "baseline": reply["baseline"], **stored})
 
 

@@ -14,9 +14,10 @@ from wsgiref.types import WSGIEnvironment
 from flask import Flask
 from werkzeug.exceptions import HTTPException
 
+from bpserve.models.answers.predicting import Predictions
 from bpserve.models.table.columns import as_numbers
 from bpserve.service import telemetry
-from bpserve.service.operations.predicting import Outcome, predict, predict_together
+from bpserve.service.operations.predicting import Served, serve, serve_together
 from bpserve.service.operations.service import Service
 from bpserve.service.routes import inference, mlflow, predictions
 from bpserve.service.server.wsgi import Answer
@@ -121,44 +122,38 @@ class Lane:
                 kind = request.route, id(call.version), call.options.remember
                 groups.setdefault(kind, []).append((request, call))
         for (route, *_), group in groups.items():
-            scored, outcomes = self._score(group)
-            for outcome in scored:
-                if outcome.ids:
-                    self._service.recorder.add(outcome)
+            scored, parts = self._score([call for _, call in group])
+            for served in scored:
+                if served.predictions.ids:
+                    self._service.recorder.add(served)
             seconds = [
-                self._reply(request, call, outcome)
-                for (request, call), outcome in zip(group, outcomes, strict=True)
-                if outcome is not None
+                self._reply(request, call, made)
+                for (request, call), made in zip(group, parts, strict=True)
+                if made is not None
             ]
             # In the next turn, by when the replies are on their way.
             asyncio.get_running_loop().call_soon(self._account, route, scored, seconds)
 
-    def _score(
-        self, group: list[tuple[_Waiting, Call]]
-    ) -> tuple[list[Outcome], Sequence[Outcome | None]]:
+    def _score(self, calls: list[Call]) -> tuple[list[Served], Sequence[Predictions | None]]:
         """What was scored, and each call's part of that."""
-        if len(group) > 1:
-            calls = [call for _, call in group]
-            if whole := predict_together(calls[0].version, calls, self._service.limits):
-                return [whole], list(whole.split([call.parsed.table.rows for call in calls]))
-        outcomes = [self._score_alone(call) for _, call in group]
-        return list(filter(None, outcomes)), outcomes
+        if len(calls) > 1 and (whole := serve_together(calls, self._service.limits)):
+            return [whole], list(whole.predictions.split([one.parsed.table.rows for one in calls]))
+        scored = list(map(self._score_alone, calls))
+        return list(filter(None, scored)), [one.predictions if one else None for one in scored]
 
-    def _score_alone(self, call: Call) -> Outcome | None:
+    def _score_alone(self, call: Call) -> Served | None:
         try:
-            outcome = predict(call.version, call.parsed.table, call.options, self._limits)
-            outcome.identify([call])
+            return serve(call, self._limits)
         except Exception:
             return None
-        return outcome
 
-    def _account(self, route: str, scored: list[Outcome], seconds: list[float]) -> None:
-        for outcome in scored:
-            outcome.count()
+    def _account(self, route: str, scored: list[Served], seconds: list[float]) -> None:
+        for served in scored:
+            served.count_answers()
         telemetry.count_requests(route, "POST", 200, seconds)
 
-    def _reply(self, request: _Waiting, call: Call, outcome: Outcome) -> float:
-        reply, identifier = call.write(outcome), request_id(request.environ)
+    def _reply(self, request: _Waiting, call: Call, made: Predictions) -> float:
+        reply, identifier = call.write(made), request_id(request.environ)
         headers = [
             (b"content-type", reply.content_type.encode()),
             (b"content-length", b"%d" % len(reply.body)),
@@ -167,7 +162,7 @@ class Lane:
         for name, value in reply.headers:
             headers.append((name.encode(), value.encode()))
         request.answer = 200, headers, reply.body
-        request.is_remembered = bool(outcome.ids)
+        request.is_remembered = bool(made.ids)
         seconds = time.perf_counter() - request.started
         if self._settings.log_every_request:
             log_request(request.environ, identifier, 200, seconds)

@@ -13,7 +13,7 @@ from wsgiref.types import WSGIEnvironment
 from flask import Flask
 
 from bpserve.models.errors import InputError
-from bpserve.service.formats.text import occurrences
+from bpserve.models.formats.text import occurrences
 from bpserve.service.server import wsgi
 from bpserve.service.server.scorer import Scorer
 from bpserve.service.server.wsgi import Answer, Receive

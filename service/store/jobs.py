@@ -12,9 +12,10 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import InputError, quote
+from bpserve.models.formats.source import Source
 from bpserve.models.training.loop import Progress
-from bpserve.service.formats.reading import Glance
-from bpserve.service.formats.upload import Source, Upload
+from bpserve.service.formats.hints import Glance
+from bpserve.service.formats.upload import Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB
 from bpserve.service.store.database import Database, iso_time, next_tick

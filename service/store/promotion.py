@@ -94,16 +94,14 @@ def _used(report: Report) -> set[str]:
 
 
 def _class_changes(live: Report, new: Report, renamed: Callable[[Label], Label]) -> str | None:
-    before, after = (
-        {repr(renamed(label)): label for label in one["classes"]} for one in (live, new)
-    )
+    before, after = ({repr(label): label for label in one["classes"]} for one in (live, new))
+    expected = {*before, *(repr(renamed(label)) for label in before.values())}
+    added = [label for key, label in after.items() if key not in expected]
+    gone = [
+        one for key, one in before.items() if after.keys().isdisjoint([key, repr(renamed(one))])
+    ]
     changes = [
-        f"{verb} {quote_some(labels)}"
-        for verb, labels in (
-            ("adds", [label for key, label in after.items() if key not in before]),
-            ("lacks", [label for key, label in before.items() if key not in after]),
-        )
-        if labels
+        f"{verb} {quote_some(some)}" for verb, some in (("adds", added), ("lacks", gone)) if some
     ]
     return f"its classes differ from live's: it {' and '.join(changes)}" if changes else None
 

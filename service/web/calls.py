@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from flask import Response, request
 
+from bpserve.models.answers.predicting import Predictions
 from bpserve.models.errors import Notice
+from bpserve.models.formats.parsed import Parsed
 from bpserve.models.limits import Limits
-from bpserve.service.formats.parsed import Parsed
 from bpserve.service.operations.catalog import Loaded
-from bpserve.service.operations.predicting import Outcome, predict
+from bpserve.service.operations.predicting import serve
 from bpserve.service.options import PredictRequest
 from bpserve.service.settings import Settings
 from bpserve.service.web.replies import current_service
@@ -50,7 +51,7 @@ class Call:
     version: Loaded
     options: PredictRequest
     parsed: Parsed
-    write: Callable[[Outcome], Reply]
+    write: Callable[[Predictions], Reply]
     digest: bytes | None = None
     """Of the request with its idempotency key, if it has one and its version remembers."""
 
@@ -60,11 +61,10 @@ def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
     context = Context(service.settings, service.limits, service.catalog.get)
     call = read(context, request.environ, **path_arguments)
     with call.parsed:
-        outcome = predict(call.version, call.parsed.table, call.options, service.limits)
-        outcome.identify([call])
-    outcome.count()
-    if outcome.ids:
-        service.recorder.add(outcome)
+        served = serve(call, service.limits)
+    served.count_answers()
+    if served.predictions.ids:
+        service.recorder.add(served)
         service.recorder.wait_until_caught_up()
-    reply = call.write(outcome)
+    reply = call.write(served.predictions)
     return Response(reply.body, content_type=reply.content_type, headers=reply.headers)

@@ -6,9 +6,9 @@ import msgspec
 from flask import Response, current_app, request
 
 from bpserve.models.errors import InputError, quote
-from bpserve.service.formats.jsontext import check_containers, parse_json
+from bpserve.models.formats.jsontext import check_containers, parse_json
+from bpserve.models.validation import validate
 from bpserve.service.operations.service import Service
-from bpserve.service.options import validate
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_bytes
 from bpserve.service.web.uploads import query_options

@@ -2,7 +2,6 @@
 
 import contextlib
 from functools import lru_cache
-from pathlib import PurePath
 from typing import IO, Any
 from urllib.parse import parse_qs
 from wsgiref.types import WSGIEnvironment
@@ -11,8 +10,9 @@ from werkzeug.formparser import MultiPartParser
 from werkzeug.http import parse_options_header
 
 from bpserve.models.errors import InputError, quote
-from bpserve.service.formats.jsontext import parse_json
-from bpserve.service.formats.upload import Format, Source, Upload
+from bpserve.models.formats.jsontext import parse_json
+from bpserve.models.formats.source import Format, Source, format_by_content, format_by_name
+from bpserve.service.formats.upload import Upload
 from bpserve.service.settings import MIB, Settings
 from bpserve.service.web.bodies import body_limit, receive, spool, unzipped
 
@@ -45,14 +45,6 @@ _VAGUE_TYPES = (
     "application/x-gzip",
     "application/vnd.ms-excel",
 )
-
-_EXTENSIONS: dict[str, Format] = {
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".csv": "csv",
-    ".tsv": "csv",
-}
 
 _PACKED = (b"\x1f\x8b", b"PA", b"PK")  # gzip, Parquet and zip
 
@@ -96,7 +88,7 @@ def receive_upload(environ: WSGIEnvironment, settings: Settings) -> Upload:
         with file:
             return _from_parts(file, parameters.get("boundary", ""), options, environ, settings)
     if media_type in _VAGUE_TYPES:
-        kind = _format_by_content(file)
+        kind = format_by_content(file)
     elif media_type in _FORMATS or media_type.endswith("+json"):
         kind = _FORMATS.get(media_type, "json")
     else:
@@ -147,24 +139,10 @@ def _from_parts(
     size = part.stream.seek(0, 2)
     part.stream.seek(0)
     file, size = unzipped(part.stream, size, body_limit(environ, settings), settings)
-    extension = PurePath((part.filename or "").lower().removesuffix(".gz")).suffix
-    kind = _EXTENSIONS.get(extension) or MEDIA_TYPES.get(part.mimetype) or _format_by_content(file)
+    kind = (
+        format_by_name(part.filename or "")
+        or MEDIA_TYPES.get(part.mimetype)
+        or format_by_content(file)
+    )
     source = Source(kind, _with_charset(options | given, part.mimetype_params))
     return Upload(source, file, size, part.filename or "")
-
-
-def _format_by_content(file: IO[bytes]) -> Format:
-    head = file.read(MIB)
-    file.seek(0)
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return "xlsx"
-    first, _, rest = head.lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")
-    if first.startswith(b"{") and first.rstrip().endswith(b"}"):
-        return "jsonl" if rest.strip() or b'"records"' not in first else "json"
-    return (
-        "json"
-        if first[:1] == b"{" or first.replace(b" ", b"")[:2].strip() in (b"[", b"[{", b"[]")
-        else "csv"
-    )

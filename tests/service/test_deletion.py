@@ -12,8 +12,9 @@ from alembic import command
 from alembic.config import Config
 
 from bpserve.client import Client, StatusError
-from bpserve.service.formats.reading import Glance
-from bpserve.service.formats.upload import Source, Upload
+from bpserve.models.formats.source import Source
+from bpserve.service.formats.hints import Glance
+from bpserve.service.formats.upload import Upload
 from bpserve.service.settings import Settings
 from bpserve.service.store import tables
 from bpserve.service.store.database import Database

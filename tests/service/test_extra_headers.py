@@ -7,9 +7,9 @@ import json
 import pytest
 
 from bpserve.client import Client, splitting
+from bpserve.models.formats.source import Source
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import cells_of
-from bpserve.service.formats.upload import Source
 from tests.support import codes, read_training, unique_name, workbook
 
 NAMES = ["Progress", "Q1", "label"]

@@ -68,8 +68,11 @@ def test_a_good_model_is_called_good_whoever_chose_the_outcomes(local, kind):
     assert period["sure"]["accuracy"] == pytest.approx(month.right[sure].mean(), abs=0.03)
     assert month.gauge("estimated_accuracy") == period["estimate"]["accuracy"]
     assert month.gauge("outcome_accuracy") == (None if is_biased else period["metrics"]["accuracy"])
-    held_back = local.train([], model="m", add=True, target_accuracy=None)["held_back"]
-    assert "labels_disagree" not in [one["code"] for one in held_back]
+    version = local.train([], model="m", add=True, target_accuracy=None)
+    assert "labels_disagree" not in [one["code"] for one in version["held_back"]]
+    assert ("outcomes_biased" in codes(version)) == is_biased
+    later = local.post("/models/m/versions/2/evaluate", payments(3000, 2)).json()["metrics"]
+    assert version["metrics"]["accuracy"] == pytest.approx(later["accuracy"], abs=0.04)
 
 
 @pytest.mark.parametrize("kind", ["all", "random", "mistakes"])
@@ -79,6 +82,15 @@ def test_a_real_decline_shows(local, kind):
     if kind != "mistakes":
         held_back = local.train([], model="m", add=True)["held_back"]
         assert "labels_disagree" in [one["code"] for one in held_back]
+
+
+def test_one_wrong_answer_is_no_decline(local):
+    month = Month(local, rows=1)
+    local.post(
+        "/models/m/outcomes",
+        {"outcomes": [{"id": "r/5000", "label": not month.answers[0]["label"]}]},
+    )
+    assert month.period()["status"] == "unknown"
 
 
 def test_a_few_predictions_show_no_drift_and_prove_nothing(local):
@@ -95,7 +107,8 @@ def test_a_few_predictions_show_no_drift_and_prove_nothing(local):
 def test_silence_counts_once_its_time_is_up(local, monkeypatch, assume, kind):
     month = Month(local, remember=REMEMBER | {"days": 1, "assume": assume | {"after_days": 45}})
     reported = month.report(kind)["outcomes"]
-    assert local.train([], model="m", add=True, promote=False)["rows"] == 2000 + reported < 3000
+    early = local.train([], model="m", add=True, promote=False)
+    assert early["rows"] == 2000 + reported * ("correct" in assume) < 3000
 
     now = clock.now
     for days in (45, 47):  # within the day of the predictions, and after it
@@ -144,6 +157,8 @@ def test_merged_classes_are_gone_from_the_next_version(local):
     assert (version["classes"], version["held_back"]) == (["Card", "cash"], [])
     assert version["class_weight"]["cash"] > version["class_weight"]["Card"]
     assert local.get("/models/m/compare?version=1").json()["agreement"] > 0.95
+    stale = local.train(tickets(600, 0), model="m")
+    assert "adds 'atm', 'card'" in stale["held_back"][0]["message"]
 
 
 def test_compare_replays_traffic_and_judges_on_what_neither_learnt(local):

@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bpserve.models.errors import Findings, InputError
+from bpserve.models.formats.source import Source
 from bpserve.models.limits import Limits
+from bpserve.models.pipeline import train
 from bpserve.models.table.columns import cells_of
 from bpserve.models.training.dataset import infer_fields
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
-from bpserve.service.formats.upload import Source
 from tests.support import QUICK, as_csv, customers, fit, read_training, workbook
 
 

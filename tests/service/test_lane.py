@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bpserve.models.errors import Findings, InputError
+from bpserve.models.formats.delimited import read_delimited
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.short_sheet import read_short_sheet
 from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions
 from bpserve.service.app import create_app
-from bpserve.service.formats.delimited import read_delimited
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.short_sheet import read_short_sheet
-from bpserve.service.options import FileOptions
 from bpserve.service.server import lane
 from bpserve.service.server.front import Front
 from bpserve.service.settings import Settings
@@ -79,9 +79,9 @@ def test_requests_of_one_turn_are_scored_together_but_keep_their_own_warnings(
     app, churn, monkeypatch
 ):
     front, wholes = Front(app, app.extensions["bpserve"].settings), []
-    together = lane.predict_together
+    together = lane.serve_together
     monkeypatch.setattr(
-        lane, "predict_together", lambda *given: wholes.append(together(*given)) or wholes[-1]
+        lane, "serve_together", lambda *given: wholes.append(together(*given)) or wholes[-1]
     )
 
     async def post(record):
@@ -102,7 +102,7 @@ def test_requests_of_one_turn_are_scored_together_but_keep_their_own_warnings(
     records = customers(6, seed=3)
     alone = [asyncio.run(post(record)) for record in records]
     assert rounded(json.dumps(asyncio.run(post_all(records)))) == rounded(json.dumps(alone))
-    assert [len(whole.classes) for whole in wholes] == [6]
+    assert [len(whole.predictions.classes) for whole in wholes] == [6]
     good, new, bad = asyncio.run(
         post_all([records[0], {**records[1], "plan": "new"}, {**records[2], "age": "old"}])
     )

@@ -3,8 +3,9 @@
 import pytest
 
 from bpserve.models.errors import InputError
-from bpserve.service.formats.text import to_utf8
-from bpserve.service.options import TrainRequest, checked_name, validate
+from bpserve.models.formats.text import to_utf8
+from bpserve.models.validation import validate
+from bpserve.service.options import TrainRequest, checked_name
 
 
 def test_a_name_of_combining_marks():

@@ -11,7 +11,7 @@ import pytest
 from bpserve.models.errors import Findings, InputError
 from bpserve.models.export import bundle
 from bpserve.models.limits import Limits
-from bpserve.service.sentence_encoder import load_sentence_encoder
+from bpserve.models.pretrained.encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
 from tests.support import table
 

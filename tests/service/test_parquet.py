@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bpserve.models.formats.parquet import read_parquet
+from bpserve.models.formats.parsed import Expected
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import cells_of
-from bpserve.service.formats.parquet import read_parquet
-from bpserve.service.formats.parsed import Expected
 from tests.support import customers, unique_name
 
 KEY = UUID(int=2**127 + 5)

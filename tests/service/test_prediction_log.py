@@ -63,6 +63,23 @@ def test_a_gap_in_a_file_withdraws_nothing(kept):
     assert periods(kept)[0]["outcomes"] == 1
 
 
+def test_outcomes_that_could_go_astray_are_refused_or_named(local):
+    local.train(
+        [one | {"label": int(one["label"])} for one in with_ids(customers(99))],
+        model="m",
+        **REMEMBER,
+    )
+    local.predict("m", [{"ref": "a", "age": 30, "plan": "pro"}])
+    today = look_up(local, "a").json()["created_at"][:10]
+    assert codes(report(local, {"id": "a", "label": 1, "at": "2020-01-01"}).json()) == [
+        "no_earlier_row"
+    ]
+    assert codes(report(local, {"id": "a", "ref": "a", "label": 1, "at": today}).json()) == []
+    for slip in ({"ref": "b", "label": 0}, {"label": 0.5}, {"label": "N/A"}):
+        problem(report(local, {"id": "a", **slip}), 422, "invalid_records")
+    assert look_up(local, "a").json()["outcome"] == 1
+
+
 def test_a_repeated_request_is_kept_once_and_a_declined_one_never(local):
     local.train(customers(100), model="m", remember=True)
 

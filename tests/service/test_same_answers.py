@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 
 from bpserve.models.errors import Findings, InputError
 from bpserve.models.export import bundle
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.reading import Body
+from bpserve.models.formats.source import Source
 from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions
+from bpserve.models.pipeline import train
 from bpserve.models.training.loop import Runtime
-from bpserve.models.training.pipeline import train
 from bpserve.service.formats import reading
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.reading import Body
-from bpserve.service.formats.upload import Source
-from bpserve.service.options import FileOptions
 from tests.support import QUICK, as_csv, customers, fit, labels, read_training, workbook
 
 

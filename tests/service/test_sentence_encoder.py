@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from bpserve.models.errors import InputError
-from bpserve.service.encoder_files import find_encoder_files
+from bpserve.models.pretrained.encoder import MOST_TOKENS, load_sentence_encoder
+from bpserve.models.pretrained.files import find_encoder_files
 from bpserve.service.problems import problem_of
-from bpserve.service.sentence_encoder import MOST_TOKENS, load_sentence_encoder
 from bpserve.service.settings import Settings
 
 TEXTS = ["My card has not arrived", "Still waiting for the new card", "Penguins eat krill", ""]

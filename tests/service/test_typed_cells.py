@@ -13,15 +13,15 @@ import pytest
 
 from bpserve.client.payloads import encode
 from bpserve.models.fields.time_of_day import since_midnight
+from bpserve.models.formats.parquet import read_parquet
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.workbook import read_workbook
 from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions
 from bpserve.models.table.columns import cells_of
 from bpserve.models.table.dates import to_seconds
 from bpserve.models.table.durations import duration_seconds
 from bpserve.models.table.numbers import Notation
-from bpserve.service.formats.parquet import read_parquet
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.workbook import read_workbook
-from bpserve.service.options import FileOptions
 
 MOMENT = datetime(2024, 7, 5, 15, 4, 5, tzinfo=UTC)
 SPANS = [timedelta(seconds=4406), timedelta(hours=-1), timedelta(days=2), timedelta(0)]

@@ -8,11 +8,12 @@ import openpyxl
 import pytest
 
 from bpserve.models.errors import InputError
+from bpserve.models.formats.parsed import Expected
+from bpserve.models.formats.workbook import read_workbook
 from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions
 from bpserve.models.table.columns import cells_of
-from bpserve.service.formats.parsed import Expected
-from bpserve.service.formats.workbook import read_workbook
-from bpserve.service.options import FileOptions, TrainRequest
+from bpserve.service.options import TrainRequest
 
 NAMES = frozenset({"town", "size", "label"})
 BY_EXCEL = 'calcId="191029"'

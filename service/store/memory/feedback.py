@@ -117,6 +117,11 @@ class Feedback:
                 by_version[version].append(tally)
         return {one for one, days in by_version.items() if are_biased(Tally.summed(days).cases())}
 
+    def is_too_early(self, entry: Entry) -> bool:
+        """Whether its neighbours of the assumed class do not count yet."""
+        assumes_a_class = self.assume is not None and self.assume.label is not None
+        return assumes_a_class and entry.answer is not None and entry.at > self.due
+
     def is_chosen(self, entry: Entry, biased_versions: set[int]) -> bool:
         """Whether this row has a label because of what the label or its answer is."""
         if entry.answer is None:

@@ -66,8 +66,11 @@ class _Row(NamedTuple):
     outcome: int
 
 
-def add(connection: sa.Connection, model: str, reports: Sequence[Report], wait_for: int) -> None:
-    """One whose id has no row is kept `wait_for` this long, in case its prediction is to come."""
+def add(
+    connection: sa.Connection, model: str, reports: Sequence[Report], wait_for: int
+) -> list[bool]:
+    """Returns whether each found a row. One that did not is kept for `wait_for`, in case its
+    prediction is still to come."""
     last = connection.scalar(sa.select(sa.func.max(outcomes.c.id)).filter_by(model=model))
     first, renamed = max(clock.now(), (last or 0) + 1), renames.load(connection, model)
     keys = np.array([report.key for report in reports])
@@ -78,6 +81,8 @@ def add(connection: sa.Connection, model: str, reports: Sequence[Report], wait_f
             Outcome(model, outcome_id, key, text, before, None, None, first + wait_for)
         )
     _match(connection, model, by_key, first_new=first)
+    placed = {one.id for own in by_key.values() for one in own if one.row_at is not None}
+    return [first + at in placed for at in range(len(reports))]
 
 
 def match_again(connection: sa.Connection, model: str, keys: Ints) -> None:

@@ -12,6 +12,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError:
         raise InputError(
             "missing_extra",
-            f"This server lacks {extra} support. In bpserve's folder, install it with: "
+            f"This installation lacks {extra} support. In bpserve's folder, install it with: "
             f'pip install ".[{extra}]"',
         ) from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from types import TracebackType
 
 from bpserve.models.errors import InputError, Notice, RecordError
+from bpserve.models.fields.live_schema import Precedent
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
@@ -13,7 +14,6 @@ from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
 from bpserve.models.table.nesting import OTHER_KEYS, parents
 from bpserve.models.table.numbers import Notation
-from bpserve.models.training.precedent import Precedent
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +116,8 @@ class Parsed:
     ) -> None:
         if isinstance(error, InputError) and error.errors and self.lines is not None:
             self.add_lines(error.errors)
-            first = error.errors[0]
-            record = f"Record {first['record']}"
-            error.message = error.message.replace(record, f"Line {first['line']}", 1)
+            if error.place == f"Record {error.errors[0]['record']}":
+                error.place = f"Line {error.errors[0]['line']}"
 
 
 def unreadable(message: str, line: int | None = None) -> InputError:

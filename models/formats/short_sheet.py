@@ -7,12 +7,12 @@ import csv
 import re
 from functools import lru_cache
 
+from bpserve.models.formats.header import TOTAL
+from bpserve.models.formats.parsed import Expected, Parsed
+from bpserve.models.formats.text import Bytes
+from bpserve.models.options import FileOptions
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, Table
-from bpserve.service.formats.header import TOTAL
-from bpserve.service.formats.parsed import Expected, Parsed
-from bpserve.service.formats.text import Bytes
-from bpserve.service.options import FileOptions
 
 _MOST_BYTES = 64 << 10
 _PLAIN_NUMBERS = re.compile(r"(?:(?:-?+(?:0|[1-9]\d{0,14}+)(?:\.\d++)?+)?+,)*+", re.ASCII)

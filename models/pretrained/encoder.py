@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from bpserve.models.arrays import Floats
-from bpserve.service.encoder_files import EncoderFiles, find_encoder_files, unavailable
-from bpserve.service.extras import require
-from bpserve.service.settings import Settings
+from bpserve.models.extras import require
+from bpserve.models.pretrained.files import EncoderFiles, find_encoder_files, unavailable
 
 MOST_TOKENS = 256
 """Of a text. The default encoder's authors cut there, and time grows faster than length."""
 
 _MOST_CHARACTERS = 16 * MOST_TOKENS  # spares the tokenizer text that would be cut anyway
 
-_loaded: dict[tuple[str, Path], "SentenceEncoder"] = {}
+_loaded: dict[tuple[str, Path | None], "SentenceEncoder"] = {}
 _loading = threading.Lock()
 
 
@@ -74,21 +73,20 @@ class SentenceEncoder:
         return embedding
 
 
-def load_sentence_encoder(settings: Settings) -> SentenceEncoder:
-    """The encoder that the operator named. A failure is not remembered, so a later call tries
-    again."""
-    key = settings.text_encoder, settings.data_dir
+def load_sentence_encoder(name: str, downloads: Path | None = None) -> SentenceEncoder:
+    """A failure is not remembered, so a later call tries again."""
+    key = name, downloads
     if key not in _loaded:
         with _loading:
             if key not in _loaded:
-                _loaded[key] = _load(settings)
+                _loaded[key] = _load(name, downloads)
     return _loaded[key]
 
 
-def _load(settings: Settings) -> SentenceEncoder:
+def _load(name: str, downloads: Path | None) -> SentenceEncoder:
     for module in ("onnxruntime", "tokenizers"):  # before a download that would be of no use
         require(module, extra="pretrained")
-    files = find_encoder_files(settings)
+    files = find_encoder_files(name, downloads)
     try:
         return SentenceEncoder(files)
     except MemoryError:

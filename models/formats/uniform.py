@@ -11,15 +11,21 @@ from typing import Any
 
 import msgspec
 
+from bpserve.models.formats.text import Bytes
+from bpserve.models.options import FileOptions, PredictOptions, TrainOptions
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.text import Bytes
-from bpserve.service.options import PredictRequest, TrainRequest
 
 _WORTHWHILE_BYTES = 8 << 10  # under this, looking at the first record costs more than it saves
 _HEAD_BYTES = 32 << 10
 _FIRST_RECORD = re.compile(rb'(?:\A|"records"\s*+:)\s*+\[\s*+(\{[^{}]*+\})\s*+,')
+# A body with any other key, which can only be a mistake, takes the slower way.
 _OPTIONS = {
-    field.name for kind in (PredictRequest, TrainRequest) for field in dataclasses.fields(kind)
+    *(
+        one.name
+        for kind in (FileOptions, PredictOptions, TrainOptions)
+        for one in dataclasses.fields(kind)
+    ),
+    *("model", "version", "promote", "allow", "add"),
 }
 
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from bpserve.models.formats.header import Row
+from bpserve.models.formats.sheet_xml import Area
 from bpserve.models.limits import Limits
-from bpserve.service.formats.header import Row
-from bpserve.service.formats.sheet_xml import Area
 
 
 def fill_header(rows: list[Row], merged: list[Area]) -> None:

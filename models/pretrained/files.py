@@ -1,5 +1,6 @@
 """Finding the sentence encoder's files, in a folder or on the Hugging Face hub."""
 
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -8,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpserve.models.errors import InputError
-from bpserve.service.extras import require
-from bpserve.service.logs import log_fault
-from bpserve.service.settings import Settings
+from bpserve.models.extras import require
+
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
 
 _PINNED = re.compile(r"(?P<repository>[\w.-]+(?:/[\w.-]+)?)@(?P<commit>[0-9a-f]{40})", re.ASCII)
 _TOKENIZER = "tokenizer.json"
@@ -27,19 +28,20 @@ class EncoderFiles(NamedTuple):
 def unavailable(cause: str, error: Exception | None = None) -> InputError:
     """The error itself goes only to the log: it may hold paths or a proxy's address."""
     if error is not None:
-        log_fault("the sentence encoder is unavailable", error)
+        logging.getLogger("bpserve").error("the sentence encoder is unavailable", exc_info=error)
         cause += f" ({type(error).__name__})"
     return InputError(
         "encoder_unavailable",
-        f"This server's sentence encoder, BPSERVE_TEXT_ENCODER, is unavailable: {cause}.",
+        f"The sentence encoder, BPSERVE_TEXT_ENCODER, is unavailable: {cause}.",
     )
 
 
-def find_encoder_files(settings: Settings) -> EncoderFiles:
-    name, folder = settings.text_encoder, Path(settings.text_encoder)
+def find_encoder_files(name: str, downloads: Path | None) -> EncoderFiles:
+    """With no folder for `downloads`, the hub's client uses its own."""
+    folder = Path(name)
     find: Callable[[str], Path | None]
     if pinned := _PINNED.fullmatch(name):
-        find = partial(_from_hub, settings, pinned["repository"], pinned["commit"])
+        find = partial(_from_hub, downloads, pinned["repository"], pinned["commit"])
     elif os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises where it may not look)
         name, find = folder.resolve().name, partial(_from_folder, folder)
     else:
@@ -58,14 +60,14 @@ def _from_folder(folder: Path, file: str) -> Path | None:
     return folder / file if os.access(folder / file, os.R_OK) else None
 
 
-def _from_hub(settings: Settings, repository: str, commit: str, file: str) -> Path | None:
+def _from_hub(downloads: Path | None, repository: str, commit: str, file: str) -> Path | None:
     """The cache also remembers which files a commit lacks, so the hub is asked only once."""
     hub = require("huggingface_hub", extra="pretrained")
     errors = require("huggingface_hub.errors", extra="pretrained")
     require("huggingface_hub.utils", extra="pretrained").disable_progress_bars()  # logs are JSON
     try:
         has_own_cache = os.environ.get("HF_HOME") or os.environ.get("HF_HUB_CACHE")
-        cache = None if has_own_cache else settings.folder("huggingface") / "hub"
+        cache = None if has_own_cache or downloads is None else downloads / "hub"
         path = hub.try_to_load_from_cache(repository, file, cache_dir=cache, revision=commit)
         if path is None:
             path = hub.hf_hub_download(repository, file, cache_dir=cache, revision=commit)
@@ -73,7 +75,7 @@ def _from_hub(settings: Settings, repository: str, commit: str, file: str) -> Pa
         return None
     except Exception as error:  # the hub's client, its HTTP library and the disk each have theirs
         raise unavailable(
-            f"{repository}@{commit} could not be downloaded. Check the name and the server's "
+            f"{repository}@{commit} could not be downloaded. Check the name and this machine's "
             "access to the hub, or name a folder that holds the model",
             error,
         ) from None

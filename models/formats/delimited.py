@@ -11,14 +11,15 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.csv
 
+from bpserve.models.formats.grid import Grid, grid_from_rows, to_table
+from bpserve.models.formats.header import SAMPLE_ROWS, Row, best_named, find_header
+from bpserve.models.formats.parsed import Expected, Parsed, unreadable
+from bpserve.models.formats.text import Bytes, occurrences
 from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions, Layout
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.numbers import PLAIN_NUMBER, Notation
-from bpserve.service.formats.grid import Grid, grid_from_rows, to_table
-from bpserve.service.formats.header import SAMPLE_ROWS, Row, best_named, find_header
-from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.text import Bytes, occurrences
-from bpserve.service.options import FileOptions, Layout, validate
+from bpserve.models.validation import validate
 
 _SEPARATORS = "\t;|,"
 _FRACTION = re.compile(r"-?(0\.\d++|\d++\.(\d\d?|\d{4,}+))")

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.arrays import Floats
+from bpserve.models.formats.parsed import Expected
 from bpserve.models.table.cells import MISSING_WORDS, loose_name, says_missing
 from bpserve.models.table.columns import Coded, Column, Conventions, DecimalMark
 from bpserve.models.table.numbers import (
@@ -22,7 +23,6 @@ from bpserve.models.table.numbers import (
     parse_number,
     to_number,
 )
-from bpserve.service.formats.parsed import Expected
 
 Text = Any
 """An Arrow array of strings."""

@@ -13,23 +13,23 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import WorkSheetParser
 
 from bpserve.models.errors import InputError, quote, quote_some
-from bpserve.models.limits import Limits
-from bpserve.models.table.cells import loose_name
-from bpserve.service.formats.formulas import refuse_uncalculated, uncalculated
-from bpserve.service.formats.grid import grid_from_rows, to_table
-from bpserve.service.formats.header import SAMPLE_ROWS, Header, Row, expected_in, find_header
-from bpserve.service.formats.merged import fill_header, fill_records
-from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.sheet_cells import as_fractions, cell_text
-from bpserve.service.formats.sheet_xml import (
+from bpserve.models.formats.formulas import refuse_uncalculated, uncalculated
+from bpserve.models.formats.grid import grid_from_rows, to_table
+from bpserve.models.formats.header import SAMPLE_ROWS, Header, Row, expected_in, find_header
+from bpserve.models.formats.merged import fill_header, fill_records
+from bpserve.models.formats.parsed import Expected, Parsed, unreadable
+from bpserve.models.formats.sheet_cells import as_fractions, cell_text
+from bpserve.models.formats.sheet_xml import (
     LAST_ROW,
     Markup,
     attributes_of,
     awaits_calculation,
     read_markup,
 )
-from bpserve.service.formats.text import Bytes
-from bpserve.service.options import FileOptions, TrainRequest
+from bpserve.models.formats.text import Bytes
+from bpserve.models.limits import Limits
+from bpserve.models.options import FileOptions, TrainOptions
+from bpserve.models.table.cells import loose_name
 
 warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
 
@@ -83,7 +83,7 @@ def _header(sample: list[Row], markup: Markup, options: FileOptions, expected: E
 
 def _used_columns(names: list[str], options: FileOptions, expected: Expected) -> list[int]:
     used = {loose_name(name) for name in names if name and expected.wants(name)} | expected.kept
-    if isinstance(options, TrainRequest):
+    if isinstance(options, TrainOptions):
         used -= {loose_name(name) for name, kind in options.fields.items() if kind == "ignored"}
     return [column for column, name in enumerate(names, 1) if loose_name(name) in used]
 

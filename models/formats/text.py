@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from bpserve.models.errors import quote
-from bpserve.service.formats.parsed import unreadable
+from bpserve.models.formats.parsed import unreadable
 
 Bytes = bytes | bytearray
 

@@ -12,6 +12,7 @@ from bpserve.models.classifier import Classifier
 from bpserve.models.errors import Findings, Notice
 from bpserve.models.evaluation.comparison import Sources, Trial
 from bpserve.models.evaluation.metrics import Cutoff
+from bpserve.models.fields.live_schema import Precedent
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.network.network import Network, stack
@@ -28,7 +29,6 @@ from bpserve.models.training.leaks import find_suspects, name_leaks
 from bpserve.models.training.linear_path import with_linear_path
 from bpserve.models.training.loop import Fit, Runtime, fair_scores
 from bpserve.models.training.measurement import calibrate, measure_new_entities
-from bpserve.models.training.precedent import Precedent
 from bpserve.models.training.race import raced
 from bpserve.models.training.recipes import Recipe, choose_recipe
 from bpserve.models.training.reporting import build_report, size_of

@@ -1,26 +1,19 @@
 """Choosing the reader for a body, and joining the options that came with it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from bpserve.models.errors import InputError, did_you_mean, quote
+from bpserve.models.extras import require
+from bpserve.models.formats.jsontext import check_containers, parse_json, read_json_lines
+from bpserve.models.formats.parsed import Expected, Parsed
+from bpserve.models.formats.short_sheet import read_short_sheet
+from bpserve.models.formats.source import Source
+from bpserve.models.formats.text import Bytes, occurrences, to_utf8
+from bpserve.models.formats.uniform import read_uniform
 from bpserve.models.limits import Limits
-from bpserve.models.options import Params
+from bpserve.models.options import FileOptions
 from bpserve.models.table.columns import Conventions, Table
-from bpserve.service.extras import require
-from bpserve.service.formats.jsontext import check_containers, parse_json, read_json_lines
-from bpserve.service.formats.parsed import Expected, Parsed
-from bpserve.service.formats.short_sheet import read_short_sheet
-from bpserve.service.formats.text import Bytes, occurrences, to_utf8
-from bpserve.service.formats.uniform import read_uniform
-from bpserve.service.formats.upload import Source, Upload
-from bpserve.service.options import (
-    FileOptions,
-    validate_training,
-)
-
-_QUICK_BYTES = 1 << 20
-_QUICK_EPOCHS = 1_000
 
 
 class Body:
@@ -57,8 +50,7 @@ class Body:
     def table(self, options: FileOptions, expected: Expected) -> Parsed:
         """It can be called once: the body is let go, so that it is not held twice."""
         parsed = self._parsed(options, expected, self._limits)
-        if options.decimal and not parsed.table.conventions.is_sheet:
-            parsed.table = replace(parsed.table, conventions=Conventions(options.decimal))
+        parsed.table = with_decimal(parsed.table, options)
         return parsed
 
     def _parsed(self, options: FileOptions, expected: Expected, limits: Limits) -> Parsed:
@@ -70,12 +62,12 @@ class Body:
             return Parsed(records)
         # Imported on first use: a worker that only sees JSON saves their time and memory.
         if self._format == "parquet":
-            from bpserve.service.formats.parquet import read_parquet
+            from bpserve.models.formats.parquet import read_parquet
 
             return read_parquet(data, expected, limits)
         if self._format == "xlsx":
             require("openpyxl", extra="xlsx")
-            from bpserve.service.formats.workbook import read_workbook
+            from bpserve.models.formats.workbook import read_workbook
 
             return read_workbook(data, options, expected, limits)
         data = to_utf8(data, options.charset)
@@ -87,9 +79,16 @@ class Body:
         if short := read_short_sheet(data, options, expected):
             limits.check("fields", len(short.table.columns), "columns")
             return short
-        from bpserve.service.formats.delimited import read_delimited
+        from bpserve.models.formats.delimited import read_delimited
 
         return read_delimited(data, options, expected, limits)
+
+
+def with_decimal(table: Table, options: FileOptions) -> Table:
+    """A sheet's reader has already seen to the option."""
+    if options.decimal and not table.conventions.is_sheet:
+        return replace(table, conventions=Conventions(options.decimal))
+    return table
 
 
 def _no_records(document: dict[str, Any], key: str) -> InputError:
@@ -97,31 +96,3 @@ def _no_records(document: dict[str, Any], key: str) -> InputError:
         if hint := did_you_mean(other, [key]):
             return InputError("unknown_key", f"Unknown key {quote(other)}.{hint}")
     return InputError("invalid_option", f'The body needs "{key}": a list of objects.')
-
-
-class Glance(NamedTuple):
-    """What a web worker learns of a job without reading its records."""
-
-    model: str | None
-    is_quick: bool
-    """Whether it should take seconds at most, and so may overtake other jobs."""
-
-
-def glance_at(upload: Upload, limits: Limits) -> Glance:
-    """Checks the options, unless they are inside a JSON body too large for a web worker. The
-    model is then None, unless the query names it."""
-    options, is_small = upload.source.options, upload.size <= _QUICK_BYTES
-    if upload.source.format == "json":
-        if not is_small:
-            return Glance(model_in(options) if "model" in options else None, False)
-        options = Body(upload.source, upload.read(), limits).options
-    request = validate_training(options)
-    params = request.params
-    is_usual = params == Params(epochs=params.epochs) and (params.epochs or 0) <= _QUICK_EPOCHS
-    return Glance(
-        request.model, is_small and is_usual and request.recipe != "best" and not request.add
-    )
-
-
-def model_in(options: dict[str, Any]) -> str:
-    return validate_training({"model": options.get("model")}).model

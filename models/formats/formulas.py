@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from bpserve.models.errors import InputError
-from bpserve.service.formats.parsed import unreadable
-from bpserve.service.formats.sheet_xml import Area, Markup
+from bpserve.models.formats.parsed import unreadable
+from bpserve.models.formats.sheet_xml import Area, Markup
 
 
 def refuse_uncalculated(

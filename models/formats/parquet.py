@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bpserve.models.errors import quote
+from bpserve.models.formats.parsed import Expected, Parsed, unreadable
+from bpserve.models.formats.text import Bytes
+from bpserve.models.formats.typed import coded_text
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Coded, Column, Table, cells_of
-from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.text import Bytes
-from bpserve.service.formats.typed import coded_text
 
 _TEXT_ALLOWANCE = 4  # repeated text costs far less than a body of that size would
 _DECIMAL_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpserve.models.errors import quote
+from bpserve.models.formats.header import TOTAL, Header, Row, filled_length
+from bpserve.models.formats.parsed import Expected, Parsed, unreadable
+from bpserve.models.formats.typed import Text, coded_text, is_text, typed_columns
 from bpserve.models.table.columns import Column, DecimalMark, Table
-from bpserve.service.formats.header import TOTAL, Header, Row, filled_length
-from bpserve.service.formats.parsed import Expected, Parsed, unreadable
-from bpserve.service.formats.typed import Text, coded_text, is_text, typed_columns
 
 
 @dataclass

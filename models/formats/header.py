@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bpserve.models.errors import Notice, quote, quote_some
+from bpserve.models.formats.parsed import Expected, unreadable
+from bpserve.models.formats.subheaders import describes_columns, is_import_ids
+from bpserve.models.options import Layout
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.numbers import PLAIN_NUMBER
-from bpserve.service.formats.parsed import Expected, unreadable
-from bpserve.service.formats.subheaders import describes_columns, is_import_ids
-from bpserve.service.options import Layout
 
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""

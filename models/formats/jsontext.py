@@ -3,13 +3,12 @@
 from typing import Any
 
 import msgspec
-import pydantic_core
 
 from bpserve.models.errors import InputError
+from bpserve.models.formats.parsed import Parsed
+from bpserve.models.formats.text import Bytes, occurrences
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
-from bpserve.service.formats.parsed import Parsed
-from bpserve.service.formats.text import Bytes, occurrences
 
 _decode = msgspec.json.Decoder().decode
 
@@ -19,6 +18,8 @@ def parse_json(data: Bytes, what: str = "The body") -> Any:
         return _decode(data)
     except (ValueError, RecursionError):
         pass
+    import pydantic_core
+
     try:  # a third slower, but it takes the NaN that Python's json module writes
         return pydantic_core.from_json(data, allow_inf_nan=True)
     except ValueError as error:

@@ -1,0 +1,1 @@
+"""Predicting, and the shapes in which answers are given."""

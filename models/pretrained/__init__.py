@@ -1,0 +1,1 @@
+"""The pretrained sentence encoder, behind the option `pretrained`."""
