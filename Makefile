@@ -2,17 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := --extra onnx --extra pretrained --extra xlsx
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+# Compiled first, because the tests start many processes.
+PYTEST := $(BIN)/python -m compileall -q client library models service && $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: run test test-lowest lint lock
+.PHONY: run test test-all test-lowest lint lock
 
 run: .venv/.run
 	$(BIN)/bpserve serve
 
 test: .venv/.dev
-	$(BIN)/python -m compileall -q client library models service  # the tests start many processes
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
-# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+# Also the long runs: faults, fuzzing, a browser and a proxy.
+test-all: .venv/.dev
+	$(PYTEST) $(ARGS)
+
+# All the tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(COMPILE) $(EXTRAS) --resolution lowest-direct -o .venv/lowest/run.txt >/dev/null

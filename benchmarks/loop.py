@@ -13,6 +13,7 @@ import torch
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks import report
+from bpserve.models.targets.target import Target
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.loop import Runtime, fit
 from bpserve.models.training.member import Member, new_backprop
@@ -33,8 +34,9 @@ def ours(sizes, inputs, labels):
         learning_rate=0.001,
         momentum=0.9,
     )
-    examples = Examples(np.hstack([np.ones((ROWS, 1), np.float32), inputs]), labels)
-    backprop = new_backprop(plan, examples, sizes[-1], rng)
+    target = Target(list(range(sizes[-1])), labels)
+    examples = Examples(np.hstack([np.ones((ROWS, 1), np.float32), inputs]), target)
+    backprop = new_backprop(plan, examples, rng)
     fit([Member(plan, backprop, examples, rng)], Runtime())
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks import processes, report, tables
 from bpserve.client import Client
-from bpserve.models.errors import Findings
+from bpserve.models.errors import Diagnostics
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.pipeline import train
@@ -59,10 +59,10 @@ def year(seeds: int = 5) -> None:
 
 
 def sure_and_right(model, records: list[dict]) -> tuple[np.ndarray, np.ndarray]:
-    values = model.schema.read(Table.from_records(records, Limits()), Findings(), Limits())
+    values = model.schema.read(Table.from_records(records, Limits()), Diagnostics(), Limits())
     probabilities = model.probabilities(values)
     answers = model.decide(probabilities)
-    sure = model.are_sure(probabilities, answers, model.watch.unusual(values, Findings()))
+    sure = model.are_sure(probabilities, answers, model.range_check.unusual(values, Diagnostics()))
     return sure, model.typed_labels[answers] == np.array([one["label"] for one in records])
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import report, tables
-from bpserve.models.errors import Findings
+from bpserve.models.errors import Diagnostics
 from bpserve.models.limits import Limits
 from bpserve.models.options import RuleOptions, TrainOptions
 from bpserve.models.pipeline import train
@@ -59,7 +59,7 @@ def parts(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, str]:
 
 def read(model, frame):
     table = Table.from_records(tables.records(frame), Limits())
-    return model.schema.read(table, Findings(), Limits())
+    return model.schema.read(table, Diagnostics(), Limits())
 
 
 def answers(model, frame) -> np.ndarray:

@@ -95,7 +95,7 @@ class Model:
 
         predictions, kept, asked = self._predict(data, options)
         output.write(as_csv(predictions, kept, asked.on_error == "record", asked.top_k))
-        return predictions.findings.warnings
+        return predictions.diagnostics.warnings
 
     def _predict(self, data: Data, given: dict[str, Any]) -> tuple[Predictions, Kept, _Predicting]:
         options, limits = _checked(_Predicting, given) if given else _PLAIN, self._limits
@@ -105,7 +105,7 @@ class Model:
         kept = kept_cells(parsed, options.keep, limits) if options.keep else {}
         with parsed:
             predictions = predict(self._model, parsed.table, options, limits, _sentence_encoder)
-        predictions.findings.warnings += parsed.notes
+        predictions.diagnostics.warnings += parsed.notes
         return predictions, kept, options
 
     def rules(self) -> str:

@@ -18,7 +18,7 @@ from bpserve.in_process import train
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import Label, category_key, plain
 from bpserve.models.table.columns import Table
-from bpserve.models.table.labels import label_text
+from bpserve.models.targets.labels import label_text
 
 
 class BPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

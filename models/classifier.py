@@ -7,12 +7,12 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.encoding.encoder import Encoder
-from bpserve.models.evaluation.metrics import Cutoff
+from bpserve.models.encoding.values import Values
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Network, softmax
 from bpserve.models.table.cells import Label
-from bpserve.models.table.labels import label_text
+from bpserve.models.targets.labels import label_text
+from bpserve.models.targets.metrics import Cutoff
 
 _BLOCK_CELLS = 200_000
 

@@ -60,7 +60,7 @@ class NoSuchModelError(InputError):
 
 
 @dataclass(slots=True)
-class Findings:
+class Diagnostics:
     """Collects the errors and warnings of one pass over a table."""
 
     every_error: bool = False

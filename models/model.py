@@ -8,10 +8,10 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.evaluation.drift import profile
-from bpserve.models.evaluation.unusual import Ranges, Watch, guessed_ranges, ranges_of
+from bpserve.models.encoding.values import Values
+from bpserve.models.fields.drift import profile
 from bpserve.models.fields.profile import Profile
-from bpserve.models.fields.values import Values
+from bpserve.models.fields.ranges import RangeCheck, Ranges, ranges_of
 from bpserve.models.options import Remember, remembering
 from bpserve.models.report import Report
 from bpserve.models.rules.rule_list import RuleList
@@ -54,9 +54,8 @@ class Model(Classifier):
         return replace(model, seen=digests) if len(digests) > len(values) / 4 else model
 
     @cached_property
-    def watch(self) -> Watch:
-        ranges = guessed_ranges(self.schema, self.encoder) if self.ranges is None else self.ranges
-        return Watch.over(self.schema, ranges)
+    def range_check(self) -> RangeCheck:
+        return RangeCheck.over(self.schema, self.ranges or {})
 
     @cached_property
     def remember(self) -> Remember | None:

@@ -207,6 +207,11 @@ class TrainOptions(Options):
     """Keep this model's training records, predictions and outcomes."""
 
     @property
+    def is_reweighted(self) -> bool:
+        """Whether accuracy is given up on purpose."""
+        return self.decision is not None or self.class_weight is not None
+
+    @property
     def is_pruned(self) -> bool:
         return bool(self.prune or self.rules)
 

@@ -5,11 +5,16 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from bpserve.models.errors import Notice
-from bpserve.models.evaluation.metrics import Metrics
-from bpserve.models.evaluation.sureness import Sure
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.table.cells import Label
-from bpserve.models.training.loop import Check
+from bpserve.models.targets.metrics import Metrics
+from bpserve.models.targets.sureness import Sure
+
+
+class Check(TypedDict):
+    epoch: float
+    loss: float
+    held_out_loss: float | None
 
 
 class NetworkReport(TypedDict):

@@ -3,12 +3,15 @@ import os
 # As in a trainer; and parallel tests would otherwise fight over the cores.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+from functools import cache
+
 import psycopg
 import pytest
 import sqlalchemy
 from hypothesis import settings
 
-from tests.support import Local, Server, customers, unique_name
+from bpserve.models.export import bundle
+from tests.support import QUICK, Local, Server, customers, fit, unique_name
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -24,13 +27,35 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def churn(server):
-    return server.train(customers())["model"]
+def service(tmp_path_factory):
+    """The same routes through Flask's test client, for the tests that need no real server."""
+    opened = Local(tmp_path_factory.mktemp("service"))
+    yield opened
+    opened.service.close()
 
 
-@pytest.fixture(scope="session")
-def churn_with_rules(server):
-    return server.train(customers(), rules=True)["model"]
+@cache
+def _churn_bundle(**options):
+    return bundle.dumps(fit(customers(), **QUICK, **options))
+
+
+def _stored(request, name, packed):
+    """In whichever of the two the test uses."""
+    for fixture in {"server", "service"} & {*request.fixturenames}:
+        caller = request.getfixturevalue(fixture)
+        if not caller.get(f"/models/{name}").ok:
+            assert caller.post(f"/models/{name}/import", data=packed).ok
+    return name
+
+
+@pytest.fixture
+def churn(request):
+    return _stored(request, "churn", _churn_bundle())
+
+
+@pytest.fixture
+def churn_with_rules(request):
+    return _stored(request, "churn-with-rules", _churn_bundle(rules=True))
 
 
 @pytest.fixture(autouse=True)

@@ -19,8 +19,8 @@ import psutil
 import psycopg
 import requests
 
-from bpserve.models.errors import Findings
-from bpserve.models.evaluation.drift import drift
+from bpserve.models.errors import Diagnostics
+from bpserve.models.fields.drift import drift
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
@@ -92,10 +92,10 @@ def fit(records, cores=1, **options):
     ).model
 
 
-def read(model, records, findings=None):
-    findings = findings or Findings()
-    values = model.schema.read(table(records), findings, Limits())
-    findings.raise_errors()
+def read(model, records, diagnostics=None):
+    diagnostics = diagnostics or Diagnostics()
+    values = model.schema.read(table(records), diagnostics, Limits())
+    diagnostics.raise_errors()
     return values
 
 
@@ -112,7 +112,7 @@ def accuracy(model, records):
 
 
 def drifted(model, records):
-    cells = model.schema.bind(table(records), Findings(), Limits())
+    cells = model.schema.bind(table(records), Diagnostics(), Limits())
     report = drift(model.schema, model.profiles, read(model, records), cells)
     return [entry["field"] for entry in report if entry["drifted"]]
 

@@ -47,7 +47,7 @@ class _Plain(msgspec.Struct, gc=False):
 def as_json(
     made: Predictions, kept: Kept, own: Kept | None, top_k: int | None, heading: Heading
 ) -> bytes:
-    extras = kept or top_k or made.findings.errors or made.explanation or made.activations
+    extras = kept or top_k or made.diagnostics.errors or made.explanation or made.activations
     is_plain = not extras and made.fired is None and len(made.classes) > _FEW_ANSWERS
     shares = struct_with_keys(tuple(made.model.class_names)) if is_plain else None
     if shares is None:
@@ -61,7 +61,7 @@ def as_json(
 
 
 def _reply(heading: Heading, made: Predictions, predictions: list[Any]) -> dict[str, Any]:
-    return {**heading, "predictions": predictions, "warnings": made.findings.warnings}
+    return {**heading, "predictions": predictions, "warnings": made.diagnostics.warnings}
 
 
 def as_document(
@@ -99,7 +99,7 @@ def as_document(
         for row, index in enumerate(made.fired.tolist()):
             rule = documents[index]
             predictions[row]["rule"] = rule if own is None else _with_own_values(rule, own, row)
-    for error in made.findings.errors:
+    for error in made.diagnostics.errors:
         predictions[error["record"]] = {"error": error}
     for name, cells in kept.items():
         for prediction, cell in zip(predictions, cells, strict=True):

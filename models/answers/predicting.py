@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.encoding.values import Values
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.evaluation.explanations import Explanation, explain
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
-from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.options import PredictOptions
@@ -23,7 +23,7 @@ class Predictions:
     model: Model
     classes: Ints
     probabilities: Floats
-    findings: Findings
+    diagnostics: Diagnostics
     table: Table
     values: Values
     sure: Bools | None = None
@@ -50,7 +50,7 @@ class Predictions:
         """The plain answers of these rows, with their records."""
         sure = None if self.sure is None else self.sure[rows]
         ids = self.ids and [self.ids[row] for row in rows.tolist()]
-        answers = self.classes[rows], self.probabilities[rows], Findings()
+        answers = self.classes[rows], self.probabilities[rows], Diagnostics()
         return Predictions(
             self.model, *answers, self.table.take(rows), self.values.take(rows), sure, ids
         )
@@ -61,7 +61,7 @@ class Predictions:
         for count in row_counts:
             rows = slice(start, start := start + count)
             sure = None if self.sure is None else self.sure[rows]
-            answers = self.classes[rows], self.probabilities[rows], Findings()
+            answers = self.classes[rows], self.probabilities[rows], Diagnostics()
             yield Predictions(
                 self.model, *answers, self.table, self.values, sure, self.ids and self.ids[rows]
             )
@@ -84,10 +84,10 @@ def predict(
             )
         answers += sum(model.network.hidden_layers)
     limits.check("answers", table.rows * answers, "numbers in the reply; send smaller batches")
-    findings = Findings(every_error=options.on_error == "record")
-    values = model.schema.read(table, findings, limits, sentence_encoder)
-    if not findings.every_error:
-        findings.raise_errors()
+    diagnostics = Diagnostics(every_error=options.on_error == "record")
+    values = model.schema.read(table, diagnostics, limits, sentence_encoder)
+    if not diagnostics.every_error:
+        diagnostics.raise_errors()
 
     if options.using == "rules":
         if model.rules is None:
@@ -96,13 +96,13 @@ def predict(
             )
         fired = model.rules.first_match(model.schema, values)
         classes, probabilities = model.rules.answers(fired)
-        made = Predictions(model, classes, probabilities, findings, table, values, fired=fired)
+        made = Predictions(model, classes, probabilities, diagnostics, table, values, fired=fired)
     else:
         probabilities = model.probabilities(values)
         made = Predictions(
-            model, model.decide(probabilities), probabilities, findings, table, values
+            model, model.decide(probabilities), probabilities, diagnostics, table, values
         )
-    unusual = model.watch.unusual(values, findings)
+    unusual = model.range_check.unusual(values, diagnostics)
     if "sure" in model.report:
         # A rule's answer is sure where it is also the network's, and that is sure.
         by_network = probabilities if options.using == "network" else model.probabilities(values)

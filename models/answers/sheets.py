@@ -10,7 +10,7 @@ from bpserve.models.answers.kept import Kept
 from bpserve.models.answers.predicting import Predictions
 from bpserve.models.formats.escaping import escaped
 from bpserve.models.table.cells import is_missing, plain
-from bpserve.models.table.labels import label_text
+from bpserve.models.targets.labels import label_text
 
 
 def as_csv(made: Predictions, kept: Kept, with_errors: bool, top_k: int | None) -> bytes:
@@ -37,7 +37,7 @@ def as_csv(made: Predictions, kept: Kept, with_errors: bool, top_k: int | None) 
         columns["rule"] = [names[index] for index in made.fired.tolist()]
     if with_errors:
         messages = [""] * len(made.classes)
-        for error in made.findings.errors:
+        for error in made.diagnostics.errors:
             row = error["record"]
             messages[row] = _cell(f"{error['field'] or 'record'}: {error['message']}")
             for column in columns.values():

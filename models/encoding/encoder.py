@@ -12,8 +12,8 @@ from bpserve.models.encoding.numbers import NumberBlock, NumberEncoding
 from bpserve.models.encoding.sparse_rows import OneRow, joined
 from bpserve.models.encoding.tags import TagEncoding
 from bpserve.models.encoding.text import TextEncoding
+from bpserve.models.encoding.values import Values
 from bpserve.models.encoding.vectors import VectorEncoding
-from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Inputs
 
 Encoding = NumberEncoding | CategoryEncoding | VectorEncoding | TagEncoding | TextEncoding

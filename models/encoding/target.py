@@ -57,3 +57,10 @@ def _inputs(tallies: Floats) -> Floats:
     counts = tallies[:, -1:]
     evidence = np.arcsinh(2 * tallies[:, :-1] / (counts + _PRIOR_ROWS))
     return np.hstack([evidence, counts / (counts + _HALF_TRUSTED_ROWS)]).astype(np.float32)
+
+
+def leave_one_out_means(codes: Ints, targets: Floats) -> Floats:
+    """For each row, the mean target of the other rows with its code, drawn towards zero."""
+    sums = np.column_stack([np.bincount(codes, target) for target in targets.T])
+    means: Floats = (sums[codes] - targets) / (np.bincount(codes)[codes, None] + 2)
+    return means

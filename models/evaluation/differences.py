@@ -8,8 +8,8 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.errors import quote
-from bpserve.models.evaluation.metrics import Metrics
 from bpserve.models.report import Report
+from bpserve.models.targets.metrics import Metrics, clustered_variance, roc_placements
 
 _STANDARD_ERRORS = 2.5  # fewer would hold back more good versions by chance
 _HARMLESS_DROP = 0.01
@@ -46,7 +46,7 @@ def paired_drop(
         _measures(live, labels, reweighted), _measures(new, labels, reweighted), strict=True
     )
     for before, after in pairs:
-        noise = np.linalg.norm(np.bincount(groups, before.influence - after.influence))
+        noise = math.sqrt(clustered_variance(before.influence - after.influence, groups))
         # The second bound stands in where a few rows all agree, and so show no noise.
         if before.value - after.value > max(
             _HARMLESS_DROP, _STANDARD_ERRORS * noise, 5 / len(labels)
@@ -71,13 +71,7 @@ def _measures(side: Answers, labels: Ints, reweighted: bool) -> Iterator[_Measur
 
 
 def _roc_auc(scores: Floats, is_positive: Bools) -> _Measure:
-    """By DeLong's placements: for each row, the share of the other class that it is ranked past."""
-    placements = np.empty(len(scores))
-    for own, sign in ((is_positive, 1), (~is_positive, -1)):
-        others, mine = np.sort(sign * scores[~own]), sign * scores[own]
-        placements[own] = (
-            (others.searchsorted(mine) + others.searchsorted(mine, "right")) / 2 / len(others)
-        )
+    placements = roc_placements(scores, is_positive)
     area = placements[is_positive].mean()
     sizes = np.where(is_positive, is_positive.sum(), (~is_positive).sum())
     return _Measure("ROC AUC", area, (placements - area) / sizes)

@@ -7,8 +7,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.evaluation.metrics import figure, proportion_margin
-from bpserve.models.evaluation.tally import NO_OUTCOME, Cases, Promise, Tally
+from bpserve.models.evaluation.daily_stats import NO_OUTCOME, Cases, DailyStats, Promise
+from bpserve.models.rounding import round_metric
+from bpserve.models.targets.metrics import proportion_margin
 
 _FALSE_ALARMS = 0.05  # a bound; in simulation, under 1% of fair samples are called biased
 _HARMLESS_GAP = 0.03  # between a group's share of the outcomes and its share of the predictions
@@ -38,10 +39,10 @@ class Assessment(TypedDict):
     sure: SureAnswers | None
 
 
-def assess(tally: Tally) -> Assessment:
-    cases, promise = tally.cases(), tally.promise
+def assess(stats: DailyStats) -> Assessment:
+    cases, promise = stats.cases(), stats.promise
     is_biased = are_biased(cases)
-    estimate = _estimate(cases, tally.predictions, is_biased, promise, tally.overconfidence)
+    estimate = _estimate(cases, stats.predictions, is_biased, promise, stats.overconfidence)
     is_short = _falls_short(estimate, promise["accuracy"], promise.get("accuracy_margin", 0))
     sure: SureAnswers | None = None
     if "sure_accuracy" in promise:
@@ -49,7 +50,7 @@ def assess(tally: Tally) -> Assessment:
         # Outcomes that were chosen for being hard may still sample the sure answers fairly.
         of_sure = _estimate(own, int(own.counts.sum()), are_biased(own), promise, 0)
         sure = {
-            "coverage": figure(own.counts.sum() / max(cases.counts.sum(), 1)),
+            "coverage": round_metric(own.counts.sum() / max(cases.counts.sum(), 1)),
             "accuracy": None if of_sure is None else of_sure["accuracy"],
         }
         is_short |= _falls_short(of_sure, promise["sure_accuracy"], 0)
@@ -76,14 +77,18 @@ def _estimate(
         # A bias too small to prove still shows as a gap in confidence.
         gap = confidence - float(np.average(cases.confidence, weights=known))
         margin = math.hypot(proportion_margin(right, outcomes), gap)
-        return Estimate(accuracy=figure(right / outcomes), margin=figure(margin), basis="outcomes")
+        return Estimate(
+            accuracy=round_metric(right / outcomes), margin=round_metric(margin), basis="outcomes"
+        )
     # Whoever chose the outcomes, they do bound the accuracy.
     lowest, highest = right / predictions, 1 - (outcomes - right) / predictions
     accuracy = min(max(confidence - overconfidence, lowest), highest)
     margin = math.hypot(
         proportion_margin(accuracy * predictions, predictions), promise.get("accuracy_margin", 0)
     )
-    return Estimate(accuracy=figure(accuracy), margin=figure(margin), basis="confidence")
+    return Estimate(
+        accuracy=round_metric(accuracy), margin=round_metric(margin), basis="confidence"
+    )
 
 
 def are_biased(cases: Cases) -> bool:

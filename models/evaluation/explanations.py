@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.values import Values
+from bpserve.models.encoding.values import Values
 from bpserve.models.model import Model
 from bpserve.models.network.activations import UNITS
 from bpserve.models.network.network import Inputs, Network

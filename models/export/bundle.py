@@ -15,7 +15,7 @@ import numpy as np
 
 from bpserve.models.errors import InputError
 from bpserve.models.export.consistency import check_model
-from bpserve.models.export.format_1 import upgrade
+from bpserve.models.export.format_1 import completed, upgrade
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 
@@ -58,7 +58,7 @@ def loads(data: bytes) -> Model:
     try:
         if version == 1:
             payload = memoryview(msgspec.msgpack.encode(upgrade(msgspec.msgpack.decode(payload))))
-        return msgspec.msgpack.decode(payload, type=Model, dec_hook=_unpack_array)
+        return completed(msgspec.msgpack.decode(payload, type=Model, dec_hook=_unpack_array))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise _invalid(str(error)) from None
 

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from bpserve.models.encoding.categories import LARGEST_INPUT
-from bpserve.models.errors import Findings, require
-from bpserve.models.evaluation.drift import drift
-from bpserve.models.fields.values import FORMS
+from bpserve.models.encoding.values import FORMS
+from bpserve.models.errors import Diagnostics, require
+from bpserve.models.fields.drift import drift
 from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.options import Remember
@@ -38,15 +38,15 @@ def check_model(model: Model, limits: Limits) -> None:
         field.name: None if field.kind == "text" else model.schema.defaults.get(field.name)
         for field in model.schema.fields
     }
-    findings = Findings()
+    diagnostics = Diagnostics()
     table = Table.from_records([record], limits)
-    values = model.schema.read(table, findings, limits)
-    require(not findings.errors, "its defaults do not fit its fields")
+    values = model.schema.read(table, diagnostics, limits)
+    require(not diagnostics.errors, "its defaults do not fit its fields")
     with np.errstate(all="raise", under="ignore"):
         model.probabilities(values)
-        model.watch.unusual(values, findings)
+        model.range_check.unusual(values, diagnostics)
         model.has_seen(values)
-        drift(model.schema, model.profiles, values, model.schema.bind(table, findings, limits))
+        drift(model.schema, model.profiles, values, model.schema.bind(table, diagnostics, limits))
     if model.rules is not None:
         model.rules.check(model.schema, model.network, len(model.classes), values)
 

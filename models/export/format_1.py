@@ -1,11 +1,21 @@
 """Turning the document in a format 1 bundle into today's. Nothing else knows that format."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
+
+import numpy as np
+
+from bpserve.models.encoding.encoder import Encoder
+from bpserve.models.fields.ranges import Ranges
+from bpserve.models.fields.schema import Schema
+from bpserve.models.model import Model
 
 Document = dict[str, Any]
 
 _LAST_YEAR = 2076  # format 1 put two-digit years within fifty years of today, and came out in 2027
+_GUESSED_SPANS = 10  # its encodings show only the bulk of the values
+_SHOWN_OPTIONS = ("target", "recipe", "decision", "class_weight")
 _KEPT_KEYS = {
     "numeric": (),
     "date": ("date_order",),
@@ -47,3 +57,30 @@ def _number_encoding(old: Document) -> Document:
         "flags_missing": old["flags_gaps"],
         "pieces": list(pairwise(old["knots"])),
     }
+
+
+def completed(model: Model) -> Model:
+    """With the options and ranges that 0.1.0 did not record, as far as the rest shows them.
+
+    0.2.0 exported such models in format 2, so this goes by what is missing and not by the format.
+    """
+    report: Any = model.report
+    if "options" not in report:
+        shown = {key: report[key] for key in _SHOWN_OPTIONS if key in report}
+        asked = {
+            "defaults": model.schema.defaults,
+            "prune": "pruning" in report,
+            "rules": "rules" in report,
+        }
+        report = report | {"options": shown | {key: one for key, one in asked.items() if one}}
+    ranges = _guessed_ranges(model.schema, model.encoder) if model.ranges is None else model.ranges
+    return replace(model, report=report, ranges=ranges)
+
+
+def _guessed_ranges(schema: Schema, encoder: Encoder) -> Ranges:
+    ranges = {}
+    for feature, encoding in zip(schema.features, encoder.numbers, strict=False):
+        if feature.field.kind == "numeric":
+            reach = _GUESSED_SPANS * encoding.scale * float(np.abs(encoding.pieces).max(initial=2))
+            ranges[feature.field.name] = encoding.centre - reach / 3, encoding.centre + reach / 3
+    return ranges

@@ -11,9 +11,9 @@ from bpserve.models.encoding.categories import CategoryEncoding
 from bpserve.models.encoding.encoder import Encoding
 from bpserve.models.encoding.numbers import NumberEncoding
 from bpserve.models.encoding.tags import TagEncoding
+from bpserve.models.encoding.values import FIRST_CATEGORY, MISSING, UNKNOWN
 from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.fields.field import Feature
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN
 from bpserve.models.network.network import Network
 from bpserve.models.rules.conditions import named_codes
 from bpserve.models.table.cells import Label

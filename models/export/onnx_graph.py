@@ -8,11 +8,11 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from bpserve.models.encoding.categories import CategoryEncoding
 from bpserve.models.encoding.numbers import FARTHEST, SOFT_LIMIT, NumberEncoding
+from bpserve.models.encoding.values import MISSING, UNKNOWN
 from bpserve.models.encoding.vectors import VectorEncoding
 from bpserve.models.errors import InputError, quote
-from bpserve.models.evaluation.unusual import reach_of
 from bpserve.models.fields.field import Field
-from bpserve.models.fields.values import MISSING, UNKNOWN
+from bpserve.models.fields.ranges import reach_of
 from bpserve.models.model import Model
 
 _TYPES = {"FP64": TensorProto.DOUBLE, "FP32": TensorProto.FLOAT, "BYTES": TensorProto.STRING}
@@ -205,7 +205,7 @@ def _sure(graph: _Graph, model: Model, probabilities: str, index: str) -> None:
     axis, zero = graph.constant([1], np.int64), graph.constant(0, np.int64)
     column = graph.op("GatherElements", probabilities, graph.op("Unsqueeze", index, axis), axis=1)
     faults = [graph.op("Less", column, graph.constant(model.report["sure"]["min_confidence"]))]
-    for name, bounds in model.watch.ranges.items():
+    for name, bounds in model.range_check.ranges.items():
         number = graph.op("Cast", name, to=TensorProto.DOUBLE)
         for test, bound in zip(("Less", "Greater"), reach_of(*bounds), strict=True):
             faults.append(graph.op(test, number, graph.constant(bound, np.float64)))

@@ -11,11 +11,16 @@ from msgspec import structs
 
 from bpserve.models.encoding.categories import MOST_ONE_HOT, fit_category_encoding
 from bpserve.models.encoding.encoder import Budget, Encoding
-from bpserve.models.errors import Findings, quote, quote_some, require
+from bpserve.models.encoding.values import FIRST_CATEGORY, MISSING, UNKNOWN
+from bpserve.models.errors import Diagnostics, quote, quote_some, require
+from bpserve.models.fields.column_stats import (
+    ENOUGH_TO_JUDGE,
+    MOSTLY,
+    ColumnStats,
+    is_identifier_name,
+)
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift
-from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, MOSTLY, Survey, is_identifier_name
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN
 from bpserve.models.table.cells import Scalar, category_key, plain
 from bpserve.models.table.columns import Column, coded, interpret
 from bpserve.models.table.numbers import PLAIN_NUMBER, is_number
@@ -40,42 +45,40 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
     reading_cost = 3
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
+    def recognises(cls, stats: ColumnStats) -> bool:
         return True
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
+    def fit(cls, stats: ColumnStats) -> Self:
         counts: Counter[str | None] = Counter()
         cells_by_key = defaultdict(list)
-        distinct, cell_counts = survey.distinct, survey.distinct.counts().tolist()
+        distinct, cell_counts = stats.distinct, stats.distinct.counts().tolist()
         for code in sorted(range(len(cell_counts)), key=lambda code: -cell_counts[code]):
             try:
-                key = category_key(distinct.values[code], survey.fold_case)
+                key = category_key(distinct.values[code], stats.fold_case)
             except ValueError:
                 continue  # reading the column names the record
             counts[key] += cell_counts[code]
             cells_by_key[key].append(distinct.values[code])
         missing = counts.pop(None, 0)
-        survey.refuse_if_useless(_why_useless(survey, counts, missing))
+        stats.refuse_if_useless(_why_useless(stats, counts, missing))
         keys = sorted(map(str, counts), key=lambda key: (-counts[key], key))
-        fewest = fewest_to_name(survey.rows)
+        fewest = fewest_to_name(stats.rows)
         kept = [key for key in keys if counts[key] >= fewest]
         pooled_rows = counts.total() - sum(counts[key] for key in kept)
-        if len(keys) > MOST_ONE_HOT and pooled_rows > _MOST_POOLED * survey.rows:
+        if len(keys) > MOST_ONE_HOT and pooled_rows > _MOST_POOLED * stats.rows:
             kept = keys
-        is_named = {
-            key: counts[key] >= fewest and not is_personal(key, survey.name) for key in kept
-        }
+        is_named = {key: counts[key] >= fewest and not is_personal(key, stats.name) for key in kept}
         named = [key for key in kept if is_named[key]]
-        if survey.is_portable:  # neither ONNX nor SQL can hash
+        if stats.is_portable:  # neither ONNX nor SQL can hash
             kept = named
-            survey.refuse_if_useless(
+            stats.refuse_if_useless(
                 None if named else "its values are too rare or personal to name"
             )
         categories = [plain(cells_by_key[key][0]) for key in named]
-        _warn_if_mixed(survey, categories)
+        _warn_if_mixed(stats, categories)
         return cls(
-            name=survey.name,
+            name=stats.name,
             has_missing=missing > 0,
             categories=categories,
             spellings={
@@ -85,13 +88,13 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
                 if isinstance(cell, str)
             },
             fingerprints=[fingerprint(key) for key in kept if not is_named[key]],
-            fold_case=survey.fold_case,
+            fold_case=stats.fold_case,
         )
 
     @classmethod
-    def beside(cls, survey: Survey) -> Self:
+    def beside(cls, stats: ColumnStats) -> Self:
         """The values of a field of another kind, as categories too."""
-        return cls.fit(replace(survey, is_given=True))
+        return cls.fit(replace(stats, is_given=True))
 
     def without_names(self) -> Self:
         keys = (category_key(cell, self.fold_case) for cell in self.categories)
@@ -100,7 +103,7 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
 
     def codes_of(self, column: Column) -> Any:
         """With no warning of new values, which the other features of their field still describe."""
-        return interpret(self.name, column, self.code_of, MISSING, Findings())
+        return interpret(self.name, column, self.code_of, MISSING, Diagnostics())
 
     @property
     def code_count(self) -> int:
@@ -157,9 +160,9 @@ class CategoricalField(Field, frozen=True, kw_only=True, tag="categorical"):
                 unknown[category_key(cell, self.fold_case)] = cell
             return found
 
-        codes = interpret(self.name, column, code, MISSING, reading.findings)
+        codes = interpret(self.name, column, code, MISSING, reading.diagnostics)
         if unknown and reading.warns:
-            reading.findings.warn(
+            reading.diagnostics.warn(
                 "unseen_category",
                 f"Field {quote(self.name)} holds {quote_some(list(unknown.values()))}, which "
                 "training saw never or too rarely to keep; predicted as unknown.",
@@ -217,31 +220,31 @@ def _shares(codes: Any) -> Any:
     return np.bincount(np.minimum(codes, bins - 1), minlength=bins) / len(codes)
 
 
-def _why_useless(survey: Survey, counts: Counter[str | None], missing: int) -> str | None:
+def _why_useless(stats: ColumnStats, counts: Counter[str | None], missing: int) -> str | None:
     filled = counts.total()
     if not filled:
         return "always missing"
     if len(counts) == 1 and not missing:
         return "constant"
     repeated = sum(count for count in counts.values() if count > 1)
-    common = sum(count for count in counts.values() if count >= max(fewest_to_name(survey.rows), 3))
+    common = sum(count for count in counts.values() if count >= max(fewest_to_name(stats.rows), 3))
     if filled < ENOUGH_TO_JUDGE or repeated >= filled / 2 or common >= filled / 4:
         return None
-    if not survey.is_given and not is_identifier_name(survey.name):
-        survey.findings.warn(
+    if not stats.is_given and not is_identifier_name(stats.name):
+        stats.diagnostics.warn(
             "ignored_field",
-            f"Field {quote(survey.name)} is ignored, since its values hardly repeat. If their "
-            f'spelling says something, send "fields": {{"{survey.name}": "text"}}.',
+            f"Field {quote(stats.name)} is ignored, since its values hardly repeat. If their "
+            f'spelling says something, send "fields": {{"{stats.name}": "text"}}.',
         )
     return "an identifier: its values hardly repeat"
 
 
-def _warn_if_mixed(survey: Survey, categories: list[Scalar]) -> None:
-    if not survey.is_given and 0 < (numbers := survey.share(is_number)) < MOSTLY:
+def _warn_if_mixed(stats: ColumnStats, categories: list[Scalar]) -> None:
+    if not stats.is_given and 0 < (numbers := stats.share(is_number)) < MOSTLY:
         words = [cell for cell in categories if not is_number(cell)]
-        survey.findings.warn(
+        stats.diagnostics.warn(
             "mixed_field",
-            f"Field {quote(survey.name)} mixes numbers ({numbers:.0%}) with other values"
+            f"Field {quote(stats.name)} mixes numbers ({numbers:.0%}) with other values"
             + (f" such as {quote(words[0])}" if words else "")
             + ", so it is not read as numeric.",
         )

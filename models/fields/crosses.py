@@ -8,7 +8,7 @@ import numpy as np
 
 from bpserve.models.arrays import Ints
 from bpserve.models.encoding.sparse_rows import look_up
-from bpserve.models.fields.values import FIRST_CATEGORY, UNKNOWN, Form, digests_of
+from bpserve.models.encoding.values import FIRST_CATEGORY, UNKNOWN, Form, digests_of
 
 Source = tuple[str, Form]
 """A field's name, and the form of the feature that is meant."""

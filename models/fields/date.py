@@ -15,9 +15,10 @@ from bpserve.models.arrays import Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.errors import require
+from bpserve.models.fields.column_stats import MOSTLY, ColumnStats, is_identifier_name
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.survey import MOSTLY, Survey, is_identifier_name
+from bpserve.models.table import name_hints
 from bpserve.models.table.calendar import CYCLES, CycleName, cycles_in
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import Column, interpret
@@ -36,9 +37,6 @@ Numbering = Literal["yyyymmdd", "s", "ms", "us", "ns"]
 _YEAR = 365.2425 * DAY
 _ROUND_STEPS = (86_400, 3_600, 60, 1)
 _TICKS: dict[Numbering, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_TIME_NAME = re.compile(
-    r"(?i:time|date|epoch|created|updated|(^|[\W_])(ts|at|on|t)$)|[a-z](At|On|Ts)$"
-)
 _CLOCK_WORDS = re.compile(r"date|time|day|clock|hour|[\W_]")
 _MOST_GAPS = 3  # to the dates that come just before it; more add inputs and little else
 
@@ -60,28 +58,28 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
     example = "2024-12-25"
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
-        if not survey.is_portable and _numbering(survey):
+    def recognises(cls, stats: ColumnStats) -> bool:
+        if not stats.is_portable and _numbering(stats):
             return True
-        return str in survey.types and survey.share(date_parts) >= MOSTLY
+        return str in stats.types and stats.share(date_parts) >= MOSTLY
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
+    def fit(cls, stats: ColumnStats) -> Self:
         # ISO dates settle nothing, and a sample of them is enough to place the century.
-        texts = survey.distinct.values if str in survey.types else ()
+        texts = stats.distinct.values if str in stats.types else ()
         cells = [
             *(cell for cell in texts if str(cell)[4:5] != "-"),
-            *(cell for cell, _ in survey.sample),
+            *(cell for cell, _ in stats.sample),
         ]
         dates = list(filter(None, map(date_parts, cells)))
-        order = survey.date_order or order_shown_by(dates)
+        order = stats.date_order or order_shown_by(dates)
         field = cls(
-            name=survey.name,
+            name=stats.name,
             date_order=order,
             last_year=last_year_for(dates, order),
-            numbering=_numbering(survey),
+            numbering=_numbering(stats),
         )
-        moments = field.read_for_training(survey)
+        moments = field.read_for_training(stats)
         return replace(field, has_missing=bool(np.isnan(moments).any()), cycles=cycles_in(moments))
 
     def related(self, others: Sequence[Field], numbers: dict[str, Any]) -> Self:
@@ -127,7 +125,7 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
         )
 
     def parse(self, column: Column, reading: Reading) -> Any:
-        return interpret(self.name, column, self._seconds, np.nan, reading.findings)
+        return interpret(self.name, column, self._seconds, np.nan, reading.diagnostics)
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         moments = column[~np.isnan(column)]
@@ -186,12 +184,12 @@ class DateField(OrderedField, frozen=True, kw_only=True, tag="date"):
         return high, -1_000
 
 
-def _numbering(survey: Survey) -> Numbering | None:
+def _numbering(stats: ColumnStats) -> Numbering | None:
     """How a column's numbers are moments, if all of them plausibly are."""
-    numbers = _large_numbers(survey)
-    if numbers is None or is_identifier_name(survey.name):
+    numbers = _large_numbers(stats)
+    if numbers is None or is_identifier_name(stats.name):
         return None
-    is_named = survey.is_given or bool(_TIME_NAME.search(survey.name))
+    is_named = stats.is_given or bool(name_hints.MOMENT.search(stats.name))
     year, month, day = numbers // 10_000, numbers // 100 % 100, numbers % 100
     is_day = (
         (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
@@ -207,13 +205,13 @@ def _numbering(survey: Survey) -> Numbering | None:
     return None
 
 
-def _large_numbers(survey: Survey) -> Floats | None:
+def _large_numbers(stats: ColumnStats) -> Floats | None:
     """Some of the column's cells other than 0, if they are all numbers of eight digits or more."""
-    if isinstance(survey.column, tuple | np.ndarray):  # settles most columns at a glance
-        head = [cell for cell in survey.column[:20] if isinstance(cell, int | float)]
+    if isinstance(stats.column, tuple | np.ndarray):  # settles most columns at a glance
+        head = [cell for cell in stats.column[:20] if isinstance(cell, int | float)]
         if any(0 < abs(cell) < 1e7 for cell in head):
             return None
-    cells = [cell for cell, _ in survey.sample if cell not in (0, "0")]
+    cells = [cell for cell, _ in stats.sample if cell not in (0, "0")]
     if not all(
         isinstance(cell, int | float) or str(cell).replace(".", "", 1).isdecimal() for cell in cells
     ):

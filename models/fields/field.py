@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
-from bpserve.models.errors import Findings
+from bpserve.models.encoding.values import MISSING, Form
+from bpserve.models.errors import Diagnostics
+from bpserve.models.fields.column_stats import ColumnStats
 from bpserve.models.fields.crosses import Cross
 from bpserve.models.fields.profile import Profile, Shift
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
-from bpserve.models.fields.survey import Survey
-from bpserve.models.fields.values import MISSING, Form
 from bpserve.models.table.calendar import CycleName
 from bpserve.models.table.cells import Scalar
 from bpserve.models.table.columns import Column, Conventions
@@ -46,7 +46,7 @@ class Reading:
 
     rows: int
     conventions: Conventions
-    findings: Findings
+    diagnostics: Diagnostics
     sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder
     already_read: dict[str, Any] | None = None
     """For the training rows, the columns that were read when their fields were fitted."""
@@ -97,12 +97,12 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         return 1
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
+    def recognises(cls, stats: ColumnStats) -> bool:
         """Whether a training column is of this kind, given that no kind listed earlier took it."""
         raise NotImplementedError
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
+    def fit(cls, stats: ColumnStats) -> Self:
         """Raises UselessFieldError for a column that has nothing to teach."""
         raise NotImplementedError
 
@@ -115,7 +115,7 @@ class Field(msgspec.Struct, frozen=True, dict=True, kw_only=True, tag_field="kin
         raise NotImplementedError
 
     def read(self, column: Column, reading: Reading) -> Sequence[Any]:
-        """A column of values for each feature. A bad cell goes to the findings, and is missing."""
+        """A column of values for each feature. A bad cell is reported, and is missing."""
         raise NotImplementedError
 
     @classmethod

@@ -2,20 +2,20 @@
 
 from typing import Any, Self
 
+from bpserve.models.fields.column_stats import ColumnStats
 from bpserve.models.fields.field import Feature, Field
-from bpserve.models.fields.survey import Survey
 
 
 class IgnoredField(Field, frozen=True, kw_only=True, tag="ignored"):
     reason: str
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
+    def recognises(cls, stats: ColumnStats) -> bool:
         return False
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        return cls(name=survey.name, reason="set to ignored")
+    def fit(cls, stats: ColumnStats) -> Self:
+        return cls(name=stats.name, reason="set to ignored")
 
     def features(self) -> list[Feature]:
         return []

@@ -1,7 +1,6 @@
 """Lists of objects, such as an order's lines, and lists of numbers of varying length."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
@@ -14,10 +13,11 @@ from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.encoding.tags import Bag, fit_tag_encoding
 from bpserve.models.errors import quote
+from bpserve.models.fields.column_stats import MOSTLY, ColumnStats
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift, decile_profile, shares_between
-from bpserve.models.fields.survey import MOSTLY, Survey
 from bpserve.models.fields.text import words_in
+from bpserve.models.table import name_hints
 from bpserve.models.table.cells import category_key, is_missing, loose_name, says_missing
 from bpserve.models.table.columns import Column, cells_of
 from bpserve.models.table.nesting import entries, parsed_cell
@@ -28,7 +28,6 @@ _SUMMARIES = ("sum", "min", "max", "mean")
 _MOST_KEYS = 12  # of each sort; each costs time on every item
 _MOST_MULTIPLIED_KEYS = 3  # price times quantity matters; every pair of many keys is noise
 _COMMON_KEY = 0.02  # of the items
-_CODE_NAME = re.compile(r"(^|[\W_])(id|sku|code|key|type|category)$|[a-z]id$")
 _MOST_WHOLE_VALUES = 200  # a key with more, and with spaces in them, is read by its words
 
 Item = dict[str, Any]
@@ -45,13 +44,13 @@ class ItemsField(Field, frozen=True, kw_only=True, tag="items"):
     is_portable = False
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
-        return bool(survey.lists)
+    def recognises(cls, stats: ColumnStats) -> bool:
+        return bool(stats.lists)
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        items = [_item(member) for one in survey.lists for member in one[:50]]
-        survey.refuse_if_useless(None if items else "constant")
+    def fit(cls, stats: ColumnStats) -> Self:
+        items = [_item(member) for one in stats.lists for member in one[:50]]
+        stats.refuse_if_useless(None if items else "constant")
         values = defaultdict(list)
         for item in items:
             for key, value in item.items():
@@ -62,8 +61,8 @@ class ItemsField(Field, frozen=True, kw_only=True, tag="items"):
             if len(values[key]) >= max(_COMMON_KEY * len(items), 2) and not is_personal(key):
                 keys[_sort_of(key, values[key])].append(key)
         return cls(
-            name=survey.name,
-            has_missing=any(map(is_missing, cells_of(survey.column))),
+            name=stats.name,
+            has_missing=any(map(is_missing, cells_of(stats.column))),
             number_keys=sorted(keys["number"][:_MOST_KEYS]),
             category_keys=sorted(keys["category"][:_MOST_KEYS]),
             text_keys=sorted(keys["text"][:_MOST_KEYS]),
@@ -101,7 +100,7 @@ class ItemsField(Field, frozen=True, kw_only=True, tag="items"):
                 bags[row] = self._bag(items)
             except ValueError as error:
                 faults.append((row, str(error)))
-        reading.findings.reject(self.name, faults)
+        reading.diagnostics.reject(self.name, faults)
         return [*numbers.T, *[bags] * bool(self.category_keys or self.text_keys)]
 
     def _summaries(
@@ -184,7 +183,7 @@ def _number(cell: object, is_lenient: bool) -> float:
 
 
 def _sort_of(key: str, values: list[Any]) -> str:
-    if sum(map(is_number, values)) >= MOSTLY * len(values) and not _CODE_NAME.search(key):
+    if sum(map(is_number, values)) >= MOSTLY * len(values) and not name_hints.ITEM_CODE.search(key):
         return "number"
     distinct = {str(value) for value in values}
     if (

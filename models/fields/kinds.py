@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Literal, cast, get_args
 
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.column_stats import ColumnStats, UselessFieldError
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.duration import DurationField
 from bpserve.models.fields.field import Field
 from bpserve.models.fields.ignored import IgnoredField
 from bpserve.models.fields.items import ItemsField
 from bpserve.models.fields.numeric import NumericField
-from bpserve.models.fields.survey import Survey, UselessFieldError
 from bpserve.models.fields.tags import TagsField
 from bpserve.models.fields.text import TextField
 from bpserve.models.fields.time_of_day import TimeField
@@ -38,26 +38,24 @@ else:
     Kind = Literal[tuple(KINDS)]
 
 
-def infer_field(survey: Survey, named: Kind | None) -> AnyField:
-    kind = KINDS[named] if named else next(one for one in KINDS.values() if one.recognises(survey))
+def infer_field(stats: ColumnStats, named: Kind | None) -> AnyField:
+    kind = KINDS[named] if named else next(one for one in KINDS.values() if one.recognises(stats))
     try:
-        if survey.is_portable and not kind.is_portable:
-            kind = _portable_instead(survey, kind)
-        return cast(AnyField, kind.fit(survey))
+        if stats.is_portable and not kind.is_portable:
+            kind = _portable_instead(stats, kind)
+        return cast(AnyField, kind.fit(stats))
     except UselessFieldError as reason:
-        return IgnoredField(name=survey.name, reason=str(reason))
+        return IgnoredField(name=stats.name, reason=str(reason))
 
 
-def _portable_instead(survey: Survey, kind: type[Field]) -> type[Field]:
+def _portable_instead(stats: ColumnStats, kind: type[Field]) -> type[Field]:
     reason = f"{kind.__struct_config__.tag}, which ONNX and SQL cannot carry"
-    if survey.is_given:
-        raise InputError(
-            "invalid_option", f'"portable" rules out {quote(survey.name)} as {reason}.'
-        )
-    counts = survey.distinct.counts()
-    if survey.types & {list, dict} or counts[counts > 1].sum() < survey.rows / 2:
-        survey.findings.warn(
-            "ignored_field", f"Field {quote(survey.name)} is ignored: it is {reason}."
+    if stats.is_given:
+        raise InputError("invalid_option", f'"portable" rules out {quote(stats.name)} as {reason}.')
+    counts = stats.distinct.counts()
+    if stats.types & {list, dict} or counts[counts > 1].sum() < stats.rows / 2:
+        stats.diagnostics.warn(
+            "ignored_field", f"Field {quote(stats.name)} is ignored: it is {reason}."
         )
         raise UselessFieldError(reason)
     return CategoricalField

@@ -8,13 +8,13 @@ from bpserve.models.table.cells import loose_name
 
 
 @dataclass(frozen=True)
-class Precedent:
+class LiveSchema:
     kinds: dict[str, str]
     """Of the fields that live uses, by loose name."""
     required: frozenset[str]
 
     @classmethod
-    def of(cls, fields: list[FieldReport], keeps_kinds: bool = True) -> "Precedent":
+    def of(cls, fields: list[FieldReport], keeps_kinds: bool = True) -> "LiveSchema":
         used = [field for field in fields if field["kind"] != "ignored"]
         kinds = {loose_name(field["name"]): field["kind"] if keeps_kinds else "" for field in used}
         return cls(kinds, frozenset(loose_name(one["name"]) for one in used if one["required"]))

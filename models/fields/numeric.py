@@ -19,15 +19,15 @@ from bpserve.models.encoding.categories import fit_category_encoding
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.errors import quote, quote_some, require
 from bpserve.models.fields.categorical import CategoricalField
-from bpserve.models.fields.field import Feature, Reading
-from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.survey import (
+from bpserve.models.fields.column_stats import (
     ENOUGH_TO_JUDGE,
     MOSTLY,
+    ColumnStats,
     MixedUnitsError,
-    Survey,
     is_identifier_name,
 )
+from bpserve.models.fields.field import Feature, Reading
+from bpserve.models.fields.ordered import OrderedField
 from bpserve.models.table.cells import plain
 from bpserve.models.table.columns import NUMBER_TYPES, Coded, Column, as_numbers, interpret
 from bpserve.models.table.numbers import (
@@ -40,6 +40,7 @@ from bpserve.models.table.numbers import (
     parse_number,
     to_number,
 )
+from bpserve.models.table.order import rises_and_falls
 from bpserve.models.table.units import PERCENT, is_currency, is_known
 
 _CODE = re.compile(r"0\d++|\d++-\d++|\d++[A-Z]{1,2}", re.ASCII)  # 02134, ZIP+4, 2018A
@@ -57,20 +58,20 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
     reading_cost = 8
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
-        if survey.types <= {float, type(None)}:
+    def recognises(cls, stats: ColumnStats) -> bool:
+        if stats.types <= {float, type(None)}:
             return True
-        if survey.types <= NUMBER_TYPES and isinstance(column := survey.column, tuple):
-            return float in survey.types or not _is_too_long(max(filter(None, column), default=0))
-        if survey.share(is_number) < MOSTLY or _are_codes(survey):
+        if stats.types <= NUMBER_TYPES and isinstance(column := stats.column, tuple):
+            return float in stats.types or not _is_too_long(max(filter(None, column), default=0))
+        if stats.share(is_number) < MOSTLY or _are_codes(stats):
             return False
-        return _are_measurements(survey, _units(cell for cell, _ in survey.sample))
+        return _are_measurements(stats, _units(cell for cell, _ in stats.sample))
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        field = cls(name=survey.name, notation=_notation(survey))
-        numbers = field.read_for_training(survey)
-        survey.refuse_if_useless(_why_an_identifier(survey, numbers))
+    def fit(cls, stats: ColumnStats) -> Self:
+        field = cls(name=stats.name, notation=_notation(stats))
+        numbers = field.read_for_training(stats)
+        stats.refuse_if_useless(_why_an_identifier(stats, numbers))
         return replace(field, has_missing=bool(np.isnan(numbers).any()))
 
     def features(self) -> list[Feature]:
@@ -122,7 +123,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         if np.count_nonzero(infinite):
             for field, flags in zip(fields, infinite, strict=True):
                 faults = ((row, "the number is infinite.") for row in np.flatnonzero(flags))
-                reading.findings.reject(field.name, faults)
+                reading.diagnostics.reject(field.name, faults)
             block[infinite] = np.nan
         return block
 
@@ -135,7 +136,7 @@ class NumericField(OrderedField, frozen=True, kw_only=True, tag="numeric"):
         in_column = next(iter(shown)) if len(shown) == 1 else None
         dot, comma = self.notation.settle(conventions, in_column)
         meaning = partial(to_number, with_dot=dot, with_comma=comma, unit=self.notation.unit)
-        return interpret(self.name, column, meaning, np.nan, reading.findings)
+        return interpret(self.name, column, meaning, np.nan, reading.diagnostics)
 
     def is_stray(self, cell: object) -> bool:
         return not is_number(cell)
@@ -172,14 +173,14 @@ def _is_too_long(number: float) -> bool:
     return LONGEST_EXACT <= abs(number) < math.inf
 
 
-def _are_codes(survey: Survey) -> bool:
+def _are_codes(stats: ColumnStats) -> bool:
     """Whether reading the cells as numbers would lose zeros or digits that they are known by."""
-    texts = [str(cell).strip() for cell in survey.distinct.values if isinstance(cell, str | int)]
+    texts = [str(cell).strip() for cell in stats.distinct.values if isinstance(cell, str | int)]
     digits = [text for text in texts if text.isascii() and text.isdigit()]
     if any(_is_too_long(float(text)) for text in digits):
         return True
     has_one_length = max(Counter(map(len, digits)).values(), default=0) >= MOSTLY * len(digits)
-    padded = survey.share(lambda cell: isinstance(cell, str) and PADDED.fullmatch(cell.strip()))
+    padded = stats.share(lambda cell: isinstance(cell, str) and PADDED.fullmatch(cell.strip()))
     if padded > 1 - MOSTLY:
         return True
     return has_one_length and len(digits) > len(texts) / 2 and any(map(_CODE.fullmatch, texts))
@@ -190,19 +191,19 @@ def _units(cells: Iterable[object]) -> list[str]:
     return [unit for unit, _ in Counter(one.unit for one in spelt if one).most_common() if unit]
 
 
-def _are_measurements(survey: Survey, units: list[str]) -> bool:
+def _are_measurements(stats: ColumnStats, units: list[str]) -> bool:
     """A few values such as "36 months" are categories, and so are house numbers with streets."""
     if not units or is_currency(units[0]) or units[0] == PERCENT:
         return True
-    is_varied = len(survey.sample) > ENOUGH_TO_JUDGE or any(
-        "." in str(one) for one, _ in survey.sample
+    is_varied = len(stats.sample) > ENOUGH_TO_JUDGE or any(
+        "." in str(one) for one, _ in stats.sample
     )
     return is_varied and (len(units) == 1 or sum(map(is_known, units)) > len(units) / 2)
 
 
-def _notation(survey: Survey) -> Notation:
-    conventions, column = survey.conventions, survey.column
-    if str not in survey.types:
+def _notation(stats: ColumnStats) -> Notation:
+    conventions, column = stats.conventions, stats.column
+    if str not in stats.types:
         if (
             conventions.is_sheet
             and isinstance(column, np.ndarray)
@@ -210,20 +211,20 @@ def _notation(survey: Survey) -> Notation:
         ):
             return Notation("point")
         return Notation("comma" if (conventions.given or conventions.shown) == "comma" else None)
-    texts = [cell for cell in survey.distinct.values if isinstance(cell, str)]
+    texts = [cell for cell in stats.distinct.values if isinstance(cell, str)]
     units = _units(text for text in texts if not PLAIN_NUMBER.fullmatch(text))
     if len(units) > 1:
-        raise MixedUnitsError(f"{quote(survey.name)} ({quote_some(units)})")
-    return with_changes(_marks(survey, texts), unit=next(iter(units), None))
+        raise MixedUnitsError(f"{quote(stats.name)} ({quote_some(units)})")
+    return with_changes(_marks(stats, texts), unit=next(iter(units), None))
 
 
-def _marks(survey: Survey, texts: list[str]) -> Notation:
-    conventions = survey.conventions
+def _marks(stats: ColumnStats, texts: list[str]) -> Notation:
+    conventions = stats.conventions
     shown = marks_shown(texts)
     if "comma" in shown and ("point" in shown or conventions.given == "point"):
-        row = np.argmax(survey.distinct.codes == survey.distinct.values.index(shown["comma"]))
+        row = np.argmax(stats.distinct.codes == stats.distinct.values.index(shown["comma"]))
         fault = f"{quote(shown['comma'])} has a decimal comma, where a point is expected."
-        survey.findings.reject(survey.name, [(row, fault)])
+        stats.diagnostics.reject(stats.name, [(row, fault)])
     decimal = conventions.given or next(iter(shown), conventions.shown)
     has_dots, has_commas = (
         any(mark in text and is_number(text) for text in texts) for mark in ".,"
@@ -239,34 +240,34 @@ def _marks(survey: Survey, texts: list[str]) -> Notation:
     )
 
 
-def _why_an_identifier(survey: Survey, numbers: Floats) -> str | None:
+def _why_an_identifier(stats: ColumnStats, numbers: Floats) -> str | None:
     filled = numbers[~np.isnan(numbers)]
-    if survey.is_given or len(filled) < ENOUGH_TO_JUDGE or (filled != filled.round()).any():
+    if stats.is_given or len(filled) < ENOUGH_TO_JUDGE or (filled != filled.round()).any():
         return None
-    distinct, is_named = len(np.unique(filled)), is_identifier_name(survey.name)
+    distinct, is_named = len(np.unique(filled)), is_identifier_name(stats.name)
     if is_named and distinct >= 0.85 * len(filled):
         return "an identifier: whole numbers that hardly repeat"
     # By chance, 30 whole numbers from so narrow a range would all differ once in 5,000 tables.
     if distinct == len(numbers) and np.ptp(filled) < (2 if distinct >= 30 else 1) * distinct:
         if not is_named and filled.min() > 1 and (np.diff(filled) != 1).any():
-            _warn_ignored(survey, "whole numbers that run on and never repeat")
+            _warn_ignored(stats, "whole numbers that run on and never repeat")
         return "a row number: consecutive whole numbers that never repeat"
-    steps = np.diff(filled)
+    rises, falls = rises_and_falls(filled)
     # A table that is merely sorted by a field, such as an age, repeats its values many times.
-    if (steps.min() >= 0 or steps.max() <= 0) and distinct >= max(
+    if not (rises and falls) and distinct >= max(
         ENOUGH_TO_JUDGE, 0 if is_named else 0.8 * len(filled)
     ):
-        reason = f"whole numbers that only {'rise' if steps.max() > 0 else 'fall'} with the row"
-        _warn_ignored(survey, reason)
+        reason = f"whole numbers that only {'rise' if rises else 'fall'} with the row"
+        _warn_ignored(stats, reason)
         return f"an identifier: {reason}"
     return None
 
 
-def _warn_ignored(survey: Survey, reason: str) -> None:
-    survey.findings.warn(
+def _warn_ignored(stats: ColumnStats, reason: str) -> None:
+    stats.diagnostics.warn(
         "ignored_field",
-        f"Field {quote(survey.name)} is ignored: it holds {reason}, as an id does. If it is a "
-        f'measurement, keep it with "fields": {{"{survey.name}": "numeric"}}.',
+        f"Field {quote(stats.name)} is ignored: it holds {reason}, as an id does. If it is a "
+        f'measurement, keep it with "fields": {{"{stats.name}": "numeric"}}.',
     )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from bpserve.models.arrays import Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
-from bpserve.models.errors import Findings, quote
+from bpserve.models.errors import Diagnostics, quote
+from bpserve.models.fields.column_stats import ColumnStats
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift, decile_profile, shares_between
-from bpserve.models.fields.survey import Survey
 from bpserve.models.table.columns import Column, cells_of
 
 _MOST_STRAYS = 0.01
@@ -60,28 +60,28 @@ class OrderedField(Field, frozen=True, kw_only=True):
         """Whether a cell that cannot be read is plainly no value, not one that is in doubt."""
         return True
 
-    def read_for_training(self, survey: Survey) -> Floats:
+    def read_for_training(self, stats: ColumnStats) -> Floats:
         """The column's numbers. It refuses a column in which they never vary."""
-        faults = Findings(every_error=True)
-        reading = Reading(survey.rows, survey.conventions, faults)
-        numbers: Floats = np.asarray(self.read(survey.column, reading)[0], np.float64)
-        survey.already_read[self.name] = numbers
+        faults = Diagnostics(every_error=True)
+        reading = Reading(stats.rows, stats.conventions, faults)
+        numbers: Floats = np.asarray(self.read(stats.column, reading)[0], np.float64)
+        stats.already_read[self.name] = numbers
         filled = np.count_nonzero(~np.isnan(numbers)) + len(faults.errors)
-        cells = cells_of(survey.column) if faults.errors else ()
+        cells = cells_of(stats.column) if faults.errors else ()
         are_strays = all(self.is_stray(cells[fault["record"]]) for fault in faults.errors)
         if not are_strays or filled < _LARGE_COLUMN or len(faults.errors) > _MOST_STRAYS * filled:
             option = f'"fields": {{"{self.name}": "categorical"}}'
             fix = f" Correct it, or send {option} if these are categories."
             described = ((fault["record"], fault["message"] + fix) for fault in faults.errors)
-            survey.findings.reject(self.name, described)
+            stats.diagnostics.reject(self.name, described)
         elif faults.errors:  # their text may be anything, so the version keeps none of it
-            survey.findings.warn(
+            stats.diagnostics.warn(
                 "stray_cells",
                 f"Field {quote(self.name)} has {len(faults.errors)} cell(s) that are not "
                 f"{self.kind} values. They were read as missing; at prediction they are errors.",
             )
         if np.isnan(numbers).all():
-            survey.refuse_if_useless("always missing")
+            stats.refuse_if_useless("always missing")
         elif numbers.min() == numbers.max():
-            survey.refuse_if_useless("constant")
+            stats.refuse_if_useless("constant")
         return numbers

@@ -10,7 +10,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from bpserve.models.errors import Findings
+from bpserve.models.errors import Diagnostics
 from bpserve.models.fields.field import Reading
 from bpserve.models.fields.schema import Schema
 from bpserve.models.table.cells import ABSENT, Scalar, category_key, is_missing, loose_name, plain
@@ -60,7 +60,7 @@ def _cells(name: str, column: Column, table: Table, schema: Schema) -> Sequence[
     field = schema.field_named(name) if table.conventions != Conventions() else None
     if field is not None and field.kind == "numeric":  # 1.234 may depend on its file's other cells
         column = np.asarray(
-            field.read(column, Reading(table.rows, table.conventions, Findings()))[0]
+            field.read(column, Reading(table.rows, table.conventions, Diagnostics()))[0]
         )
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         filled = np.nan_to_num(column)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
-from bpserve.models.errors import Findings, nearest, quote
+from bpserve.models.encoding.values import FORMS, Values
+from bpserve.models.errors import Diagnostics, nearest, quote
 from bpserve.models.fields.crosses import Cross, Source
 from bpserve.models.fields.field import Feature, Field, FieldReport, Reading
 from bpserve.models.fields.kinds import AnyField
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
-from bpserve.models.fields.values import FORMS, Values
 from bpserve.models.limits import Limits
 from bpserve.models.table.calendar import CYCLES
 from bpserve.models.table.cells import ABSENT, loose_name
@@ -119,7 +119,7 @@ class Schema:
         if not names:
             return values
         nulls = [(None,)] * len(self.used_fields)
-        nothing = self.read_bound(nulls, Reading(1, Conventions(), Findings())).columns()
+        nothing = self.read_bound(nulls, Reading(1, Conventions(), Diagnostics())).columns()
         parts = [
             blank.repeat(len(values), axis=0)
             if feature.field.name in names or any(name in names for name in feature.sources)
@@ -163,13 +163,13 @@ class Schema:
     def read(
         self,
         table: Table,
-        findings: Findings,
+        diagnostics: Diagnostics,
         limits: Limits,
         sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder,
     ) -> Values:
-        """Read a table's cells. A bad one goes to `findings` and is read as missing."""
-        reading = Reading(table.rows, table.conventions, findings, sentence_encoder)
-        return self.read_bound(self.bind(table, findings, limits), reading)
+        """Read a table's cells. A bad one goes to `diagnostics` and is read as missing."""
+        reading = Reading(table.rows, table.conventions, diagnostics, sentence_encoder)
+        return self.read_bound(self.bind(table, diagnostics, limits), reading)
 
     @cached_property
     def _groups(self) -> list[_Group]:
@@ -256,12 +256,12 @@ class Schema:
         names = map(loose_name, self.used_names)
         return self._leaves.issuperset(names) and OTHER_KEYS not in self.used_names
 
-    def bind(self, table: Table, findings: Findings, limits: Limits) -> Sequence[Column]:
+    def bind(self, table: Table, diagnostics: Diagnostics, limits: Limits) -> Sequence[Column]:
         """The column of each used field."""
         limits.check("records", table.rows, "records")
         limits.check("cells", table.rows * self._counts[2], "cells (records times fields)")
         if table.strays:
-            table.reject_strays(findings)
+            table.reject_strays(diagnostics)
         if not table.ragged and self._is_flat:
             try:
                 return list(map(table.columns.__getitem__, self.used_names))
@@ -287,7 +287,7 @@ class Schema:
             if has_absent(column):
                 hints -= 1
                 column = self._without_absent(
-                    used, column, table, strangers * (hints > 0), findings
+                    used, column, table, strangers * (hints > 0), diagnostics
                 )
             bound.append(column)
         return bound
@@ -313,7 +313,12 @@ class Schema:
         return taken[None]
 
     def _without_absent(
-        self, field: Field, column: Column, table: Table, strangers: list[str], findings: Findings
+        self,
+        field: Field,
+        column: Column,
+        table: Table,
+        strangers: list[str],
+        diagnostics: Diagnostics,
     ) -> Column:
         stranger = nearest(field.name, strangers, cutoff=0.75) if strangers else None
         hint = "" if stranger is None else f" Is {quote(stranger)} a misspelling of it?"
@@ -322,12 +327,12 @@ class Schema:
             message = f"this field is required; send null if its value is unknown.{hint}"
             null = _rows_with_null_parent(table, field.name)
             absent = (row for row, cell in enumerate(cells) if cell is ABSENT and row not in null)
-            findings.reject(field.name, ((row, message) for row in absent))
+            diagnostics.reject(field.name, ((row, message) for row in absent))
         elif not (field.has_missing or field.name in self.defaults or hint):
             message = f"Field {quote(field.name)} is absent, which it never was in training."
-            findings.warn("absent_field", message)
+            diagnostics.warn("absent_field", message)
         elif hint and not _rows_with_null_parent(table, field.name):
-            findings.warn("misspelt_field", f"Field {quote(field.name)} is absent.{hint}")
+            diagnostics.warn("misspelt_field", f"Field {quote(field.name)} is absent.{hint}")
         default = self.defaults.get(field.name)
         return tuple([default if cell is ABSENT else cell for cell in cells])
 

@@ -13,9 +13,9 @@ from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.encoding.tags import Bag, fit_tag_encoding, hash_tags
 from bpserve.models.errors import require
+from bpserve.models.fields.column_stats import MOSTLY, ColumnStats
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift, token_profile, token_shift
-from bpserve.models.fields.survey import MOSTLY, Survey
 from bpserve.models.table.cells import category_key, is_missing, says_missing
 from bpserve.models.table.columns import Column, interpret
 from bpserve.models.table.nesting import OTHER_KEYS, entries, parsed_cell
@@ -41,29 +41,29 @@ class TagsField(Field, frozen=True, kw_only=True, tag="tags"):
         return self.is_object
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
-        if dict in survey.types:
+    def recognises(cls, stats: ColumnStats) -> bool:
+        if dict in stats.types:
             return True
-        if lists := survey.lists:
+        if lists := stats.lists:
             members = [member for one in lists for member in one if member is not None]
             if all(isinstance(member, str | bool) for member in members):
                 return not all(parse_number(str(one)) and "." in str(one) for one in members or "x")
             return _are_codes(lists, members)
-        return str in survey.types and _separator(survey) is not None
+        return str in stats.types and _separator(stats) is not None
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
+    def fit(cls, stats: ColumnStats) -> Self:
         inside = {
-            mark for one in survey.lists for tag in one for mark in _SEPARATORS if mark in str(tag)
+            mark for one in stats.lists for tag in one for mark in _SEPARATORS if mark in str(tag)
         }
-        separators = _separator(survey) or "".join(sorted(set(_SEPARATORS) - inside))
-        cells = survey.distinct.values
-        survey.refuse_if_useless("constant" if len(cells) == 1 else None)
+        separators = _separator(stats) or "".join(sorted(set(_SEPARATORS) - inside))
+        cells = stats.distinct.values
+        stats.refuse_if_useless("constant" if len(cells) == 1 else None)
         return cls(
-            name=survey.name,
-            has_missing=any(map(is_missing, cells)) or survey.name == OTHER_KEYS,
+            name=stats.name,
+            has_missing=any(map(is_missing, cells)) or stats.name == OTHER_KEYS,
             separators=separators,
-            is_object=dict in survey.types,
+            is_object=dict in stats.types,
         )
 
     def features(self) -> list[Feature]:
@@ -73,7 +73,7 @@ class TagsField(Field, frozen=True, kw_only=True, tag="tags"):
 
     def read(self, column: Column, reading: Reading) -> Sequence[Any]:
         bags = np.asarray(
-            interpret(self.name, column, self._bag, {}, reading.findings, object), object
+            interpret(self.name, column, self._bag, {}, reading.diagnostics, object), object
         )
         return [bags] if self.is_object else [bags, np.fromiter(map(len, bags), float, len(bags))]
 
@@ -161,9 +161,9 @@ def _are_codes(lists: list[list[Any]], members: list[Any]) -> bool:
     return is_ragged and are_sets and len(set(members)) <= len(members) / 4
 
 
-def _separator(survey: Survey) -> str | None:
+def _separator(stats: ColumnStats) -> str | None:
     """The mark that splits a column's text into a varying number of recurring parts."""
-    texts = [cell for cell, _ in survey.sample if isinstance(cell, str)]
+    texts = [cell for cell, _ in stats.sample if isinstance(cell, str)]
     for mark in _SEPARATORS:
         if sum(mark in text for text in texts) < max(0.3 * len(texts), 3):
             continue

@@ -17,9 +17,9 @@ from bpserve.models.encoding.text import fit_text_encoding
 from bpserve.models.encoding.vectors import fit_vector_encoding
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.column_stats import ENOUGH_TO_JUDGE, ColumnStats
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift, token_profile, token_shift
-from bpserve.models.fields.survey import ENOUGH_TO_JUDGE, Survey
 from bpserve.models.table.cells import category_key, is_missing
 from bpserve.models.table.columns import Coded, Column, interpret
 
@@ -63,31 +63,31 @@ class TextField(Field, frozen=True, kw_only=True, tag="text"):
     is_portable = False
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
+    def recognises(cls, stats: ColumnStats) -> bool:
         def is_phrase(cell: object) -> object:
             text = cell[:200] if isinstance(cell, str) else ""
             return _PHRASE.search(text) and _LETTERS.search(text)
 
-        distinct, filled = len(survey.sample), sum(count for _, count in survey.sample)
+        distinct, filled = len(stats.sample), sum(count for _, count in stats.sample)
         is_varied = distinct > MOST_ONE_HOT or (
             distinct > filled / 2 and filled >= ENOUGH_TO_JUDGE / 3
         )
-        if str not in survey.types or not (is_varied or _are_sentences(survey)):
+        if str not in stats.types or not (is_varied or _are_sentences(stats)):
             return False
-        return survey.share(is_phrase) >= 0.3
+        return stats.share(is_phrase) >= 0.3
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        distinct, counts = survey.distinct, survey.distinct.counts()
+    def fit(cls, stats: ColumnStats) -> Self:
+        distinct, counts = stats.distinct, stats.distinct.counts()
         is_filled = ~np.fromiter(map(is_missing, distinct.values), bool, len(counts))
-        survey.refuse_if_useless(None if is_filled.any() else "always missing")
+        stats.refuse_if_useless(None if is_filled.any() else "always missing")
         codes = None
-        if counts[is_filled & (counts > 2)].sum() >= _REPEATED_SHARE * survey.rows:
+        if counts[is_filled & (counts > 2)].sum() >= _REPEATED_SHARE * stats.rows:
             texts = Coded(list(map(_or_nothing, distinct.values)), distinct.codes)
-            codes = CategoricalField.beside(with_changes(survey, column=texts)).without_names()
-        encoder = survey.sentence_encoder
+            codes = CategoricalField.beside(with_changes(stats, column=texts)).without_names()
+        encoder = stats.sentence_encoder
         return cls(
-            name=survey.name,
+            name=stats.name,
             has_missing=not is_filled.all(),
             codes=codes,
             encoder_checksum=None if encoder is None else encoder.checksum,
@@ -106,7 +106,7 @@ class TextField(Field, frozen=True, kw_only=True, tag="text"):
 
     def read(self, column: Column, reading: Reading) -> Sequence[Any]:
         texts = np.asarray(
-            interpret(self.name, column, prepared, "", reading.findings, object), object
+            interpret(self.name, column, prepared, "", reading.diagnostics, object), object
         )
         parts = [texts, [math.log(len(text)) if text else math.nan for text in texts]]
         if self.codes is not None:
@@ -179,6 +179,6 @@ def _or_nothing(cell: object) -> str:
         return ""  # reading the column names the record
 
 
-def _are_sentences(survey: Survey) -> bool:
+def _are_sentences(stats: ColumnStats) -> bool:
     """A few sentences, each sent many times, are still text: the next one will be new."""
-    return survey.share(lambda cell: isinstance(cell, str) and cell[:200].count(" ") >= 5) > 0.7
+    return stats.share(lambda cell: isinstance(cell, str) and cell[:200].count(" ") >= 5) > 0.7

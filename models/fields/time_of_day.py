@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.numbers import fit_number_encoding
 from bpserve.models.errors import quote
+from bpserve.models.fields.column_stats import MOSTLY, ColumnStats
 from bpserve.models.fields.field import Feature, Reading
 from bpserve.models.fields.ordered import OrderedField
-from bpserve.models.fields.survey import MOSTLY, Survey
 from bpserve.models.table.cells import says_missing
 from bpserve.models.table.clock import clock_parts, clock_seconds
 from bpserve.models.table.columns import Column, interpret
@@ -34,20 +34,20 @@ class TimeField(OrderedField, frozen=True, kw_only=True, tag="time"):
     example = "13:05"
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
+    def recognises(cls, stats: ColumnStats) -> bool:
         return (
-            str in survey.types
-            and survey.share(_is_time) >= MOSTLY
-            and not _are_likelier_durations(survey)
+            str in stats.types
+            and stats.share(_is_time) >= MOSTLY
+            and not _are_likelier_durations(stats)
         )
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        field = cls(name=survey.name)
-        return replace(field, has_missing=bool(np.isnan(field.read_for_training(survey)).any()))
+    def fit(cls, stats: ColumnStats) -> Self:
+        field = cls(name=stats.name)
+        return replace(field, has_missing=bool(np.isnan(field.read_for_training(stats)).any()))
 
     def parse(self, column: Column, reading: Reading) -> Any:
-        return interpret(self.name, column, since_midnight, np.nan, reading.findings)
+        return interpret(self.name, column, since_midnight, np.nan, reading.diagnostics)
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:
         """With waves, in which 23:59 lies next to 00:00."""
@@ -93,13 +93,13 @@ def _is_time(cell: object) -> bool:
     return True
 
 
-def _are_likelier_durations(survey: Survey) -> bool:
+def _are_likelier_durations(stats: ColumnStats) -> bool:
     """1:13:26 could be either. Other cells may tell, or else the name, or else how early it is."""
-    if survey.share(lambda cell: _is_time(cell) and spelt_seconds(cell) is None):
+    if stats.share(lambda cell: _is_time(cell) and spelt_seconds(cell) is None):
         return False
-    if survey.share(lambda cell: spelt_seconds(cell) is not None and not _is_time(cell)):
+    if stats.share(lambda cell: spelt_seconds(cell) is not None and not _is_time(cell)):
         return True
-    words = set(map(str.lower, _WORD.findall(survey.name)))
+    words = set(map(str.lower, _WORD.findall(stats.name)))
     if words & (_SAY_DURATION | _SAY_TIME):
         return bool(words & _SAY_DURATION)
-    return survey.share(lambda cell: _is_time(cell) and since_midnight(cell) < _DAWN) > 0.5
+    return stats.share(lambda cell: _is_time(cell) and since_midnight(cell) < _DAWN) > 0.5

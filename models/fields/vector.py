@@ -10,10 +10,10 @@ import numpy as np
 from bpserve.models.arrays import Floats
 from bpserve.models.encoding.encoder import Budget, Encoding
 from bpserve.models.encoding.vectors import fit_vector_encoding
-from bpserve.models.errors import Findings, InputError, quote, require
+from bpserve.models.errors import Diagnostics, InputError, quote, require
+from bpserve.models.fields.column_stats import MOSTLY, ColumnStats
 from bpserve.models.fields.field import Feature, Field, Reading
 from bpserve.models.fields.profile import Profile, Shift, cluster_profile, cluster_shift
-from bpserve.models.fields.survey import MOSTLY, Survey
 from bpserve.models.table.cells import is_missing
 from bpserve.models.table.columns import Column, cells_of
 from bpserve.models.table.nesting import parsed_cell
@@ -35,19 +35,19 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
         return self.length
 
     @classmethod
-    def recognises(cls, survey: Survey) -> bool:
-        lists = survey.lists
+    def recognises(cls, stats: ColumnStats) -> bool:
+        lists = stats.lists
         length, count = _usual_length(lists)
         members = (member for one in lists[:20] for member in one)
         are_numbers = all(is_number(member) or is_missing(member) for member in members)
         return bool(length) and count >= MOSTLY * len(lists) and are_numbers
 
     @classmethod
-    def fit(cls, survey: Survey) -> Self:
-        name, column, length = survey.name, survey.column, _usual_length(survey.lists)[0]
+    def fit(cls, stats: ColumnStats) -> Self:
+        name, column, length = stats.name, stats.column, _usual_length(stats.lists)[0]
         if not length:
             raise InputError("invalid_option", f"Field {quote(name)} holds no lists of numbers.")
-        survey.limits.check("vector_length", length, f"numbers in the vector {quote(name)}")
+        stats.limits.check("vector_length", length, f"numbers in the vector {quote(name)}")
         is_matrix = isinstance(column, np.ndarray)
         has_missing = (
             np.isnan(np.asarray(column)).any()
@@ -64,14 +64,14 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
             if isinstance(column, np.ndarray) and column.shape[1:] == (self.length,):
                 block = column.astype(np.float32)
             else:
-                block = self._from_cells(cells_of(column), reading.findings)
+                block = self._from_cells(cells_of(column), reading.diagnostics)
         infinite = np.flatnonzero(np.isinf(block).any(axis=1))
         faults = ((row, "a number is infinite or too large.") for row in infinite)
-        reading.findings.reject(self.name, faults)
+        reading.diagnostics.reject(self.name, faults)
         block[infinite] = np.nan
         return [block]
 
-    def _from_cells(self, cells: Sequence[Any], findings: Findings) -> Floats:
+    def _from_cells(self, cells: Sequence[Any], diagnostics: Diagnostics) -> Floats:
         block = np.full((len(cells), self.length), np.nan, np.float32)
         pack_into = struct.Struct(f"{self.length}f").pack_into
         faults = []
@@ -87,7 +87,7 @@ class VectorField(Field, frozen=True, kw_only=True, tag="vector"):
             elif not is_missing(cell):
                 found = f"{len(cell)}" if isinstance(cell, list) else quote(cell)
                 faults.append((row, f"expected a list of {self.length} numbers, not {found}."))
-        findings.reject(self.name, faults)
+        diagnostics.reject(self.name, faults)
         return block
 
     def fit_encoding(self, feature: Feature, column: Any, budget: Budget) -> Encoding:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from types import TracebackType
 
 from bpserve.models.errors import InputError, Notice, RecordError
-from bpserve.models.fields.live_schema import Precedent
+from bpserve.models.fields.live_schema import LiveSchema
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.schema import Schema
 from bpserve.models.limits import Limits
@@ -46,8 +46,10 @@ class Expected:
         return bool(self.gatherers) and not self.gatherers.isdisjoint([OTHER_KEYS, *parents(loose)])
 
     @classmethod
-    def for_training(cls, options: TrainOptions, precedent: Precedent | None = None) -> "Expected":
-        kinds = {} if precedent is None else dict(precedent.kinds)
+    def for_training(
+        cls, options: TrainOptions, live_schema: LiveSchema | None = None
+    ) -> "Expected":
+        kinds = {} if live_schema is None else dict(live_schema.kinds)
         if (remember := remembering(options.remember)) and remember.id_field:
             kinds[loose_name(remember.id_field)] = "ignored"
         kinds |= {loose_name(name): kind for name, kind in options.fields.items()}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from bpserve.models.fields.survey import MOSTLY
+from bpserve.models.fields.column_stats import MOSTLY
 from bpserve.models.table.cells import says_missing
 from bpserve.models.table.numbers import parse_number
 

@@ -5,15 +5,14 @@ A layer is a matrix [outputs, 1 + inputs] whose first column is the bias, and si
 back. All layers are views of one flat array, which an optimiser updates in one pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints, Sparse
+from bpserve.models.arrays import Floats, Sparse
 from bpserve.models.network.activations import UNITS, Activation
-from bpserve.models.network.losses import LOSSES
 from bpserve.models.network.network import Network, Output
 from bpserve.models.network.sparse import SparseLayer
 
@@ -72,14 +71,14 @@ class Backprop:
     def run(
         self,
         inputs: Floats,
-        labels: Ints,
-        row_weights: Floats | None = None,
+        loss_of: Callable[[Floats], float],
         dropout: Sequence[Floats] = (),
         sparse: Sparse | None = None,
     ) -> float:
         """Fill `gradient` for inputs [rows, 1 + inputs], and return the loss. Both are sums.
 
-        `dropout` holds a factor [units, rows] for each hidden layer's outputs.
+        `loss_of` turns the output sums into their gradient. `dropout` holds a factor
+        [units, rows] for each hidden layer's outputs.
         """
         unit = UNITS[self.activation]
         hidden, deltas = self._buffers_for(len(inputs))
@@ -102,7 +101,7 @@ class Backprop:
         is_direct = from_sparse is not None and (not hidden or len(from_sparse) > self.sizes[1])
         if from_sparse is not None and is_direct:
             deltas[-1] += from_sparse[-self.sizes[-1] :]
-        loss = LOSSES[self.output](deltas[-1], labels, row_weights)
+        loss = loss_of(deltas[-1])
 
         for index in reversed(range(len(self.layers))):
             np.matmul(deltas[index], signals[index].T, out=self.layer_gradients[index])

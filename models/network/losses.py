@@ -9,7 +9,7 @@ from bpserve.models.network.activations import logistic
 from bpserve.models.network.network import Output
 
 
-def cross_entropy(sums: Floats, labels: Ints, row_weights: Floats | None) -> float:
+def cross_entropy(labels: Ints, row_weights: Floats | None, sums: Floats) -> float:
     """The summed log loss of a softmax."""
     sums -= np.maximum.reduce(sums)
     hit = labels == np.arange(len(sums))[:, None]
@@ -21,7 +21,7 @@ def cross_entropy(sums: Floats, labels: Ints, row_weights: Floats | None) -> flo
     return _weigh(sums, np.log(totals) - own, row_weights)
 
 
-def squared_error(sums: Floats, labels: Ints, row_weights: Floats | None) -> float:
+def squared_error(labels: Ints, row_weights: Floats | None, sums: Floats) -> float:
     """Half the summed squared error of logistic outputs."""
     logistic(sums)
     errors = sums - (labels if len(sums) == 1 else labels == np.arange(len(sums))[:, None])
@@ -37,7 +37,7 @@ def _weigh(gradient: Floats, losses: Floats, row_weights: Floats | None) -> floa
     return float(np.add.reduce(losses))
 
 
-LOSSES: dict[Output, Callable[[Floats, Ints, Floats | None], float]] = {
+LOSSES: dict[Output, Callable[[Ints, Floats | None, Floats], float]] = {
     "softmax": cross_entropy,
     "logistic": squared_error,
 }

@@ -58,7 +58,7 @@ class Network:
         dense: Floats = np.abs(self.weights[0]).sum(axis=(0, 2))
         if self.sparse_weights is None:
             return dense
-        return np.append(dense, np.abs(self.sparse_weights).sum(axis=(1, 2)))
+        return np.append(dense, np.abs(self.sparse_weights).sum(axis=(1, 2), dtype=np.float32))
 
     def member(self, index: int) -> "Network":
         one, sparse = slice(index, index + 1), self.sparse_weights

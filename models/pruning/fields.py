@@ -5,19 +5,15 @@ from itertools import compress
 
 import numpy as np
 
-from bpserve.models.arrays import Bools
-from bpserve.models.classifier import Classifier
 from bpserve.models.encoding.encoder import Encoder
 from bpserve.models.fields.ignored import IgnoredField
-from bpserve.models.fields.values import Values
+from bpserve.models.training.calibration import Calibrated
 
 _REASON = "pruned: the network does as well without it"
 
 
-def without_unread_fields(
-    classifier: Classifier, values: Values
-) -> tuple[Classifier, Values, Bools]:
-    """The classifier and values without those fields, and which of the dense inputs remain."""
+def without_unread_fields(pruned: Calibrated) -> Calibrated:
+    classifier = pruned.classifier
     schema, encoder, network = classifier.schema, classifier.encoder, classifier.network
     owners = schema.owners[np.append(encoder.owners, encoder.sparse_owners)]
     is_kept = np.bincount(owners, network.input_strengths(), len(schema.used_fields)) > 0
@@ -46,4 +42,4 @@ def without_unread_fields(
             sparse_weights=sparse,
         ),
     )
-    return narrowed, values.select(features), inputs
+    return replace(pruned, classifier=narrowed, values=pruned.values.select(features))

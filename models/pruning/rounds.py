@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bpserve.models.arrays import Floats, Ints
-from bpserve.models.network.network import Network
+from bpserve.models.arrays import Bools, Floats
+from bpserve.models.pruning.fields import without_unread_fields
 from bpserve.models.pruning.links import cut, spread_of, without_idle_links
-from bpserve.models.training.calibration import fit_temperature
+from bpserve.models.training.calibration import Calibrated, calibrated
 from bpserve.models.training.examples import Examples
-from bpserve.models.training.loop import Fit, held_out_scores, scores_of
+from bpserve.models.training.loop import Fit, scores_of
+from bpserve.models.training.out_of_fold import OutOfFold, nested_scores
 from bpserve.models.training.plan import Plan
+from bpserve.models.training.setup import Setup
 from bpserve.models.training.trainer import Trainer
 
 _KEPT_EACH_ROUND = 0.6  # more keeps accuracy a little better, in more rounds
@@ -25,14 +27,6 @@ _ENOUGH_HELD_OUT_ROWS = 4_000  # fewer need more members pruned in step, which t
 _MOST_MEMBERS = 4
 _SAMPLE_ROWS = 4_000
 _SPARSE_RATE = 0.02  # a higher one mends a cut sooner, and memorises
-
-
-@dataclass(frozen=True)
-class Pruned:
-    network: Network
-    held_out: tuple[Floats, Ints]
-    """Scores and their rows, on the scale of `network`. No row had a say in the choice that
-    scored it."""
 
 
 @dataclass(frozen=True)
@@ -51,52 +45,48 @@ class _Round:
 @dataclass(frozen=True)
 class _Judge:
     examples: Examples
-    held_out: Ints
-    heeded: Ints
-    """Places in `held_out`."""
+    held_out: OutOfFold
+    heeded: Bools
 
     def __call__(self, result: Fit, scores: Floats | None = None) -> _Round:
-        scores = held_out_scores(result)[0] if scores is None else scores
-        rows, own = self.held_out[self.heeded], scores[self.heeded]
-        labels, weights = self.examples.labels[rows], self.examples.row_weights(rows)
-        accuracy = float(np.average(own.argmax(axis=1) == labels, weights=weights))
-        temperature, loss = fit_temperature(own, labels, weights)
-        return _Round(result, scores, accuracy, loss, temperature, len(rows))
+        scores = result.out_of_fold(is_nested=False).scores if scores is None else scores
+        target, own = self.held_out.target.take(self.heeded), scores[self.heeded]
+        temperature, loss = target.fit_temperature(own)
+        accuracy = target.accuracy(own, is_weighted=True)
+        return _Round(result, scores, accuracy, loss, temperature, len(target))
 
 
-def prune(trainer: Trainer, plan: Plan, trained: Fit, whole: Examples) -> Pruned:
+def prune(setup: Setup, trained: Fit) -> Calibrated:
     """Several members are pruned in step, so that all their held-out rows judge when to stop. The
     one that then does best is kept, and trained a little on all rows."""
+    trainer, whole = setup.trainer, setup.encoding.whole()
     held_out_rows = max(len(trained.examples[0].fold.held_out), 1)
     count = min(math.ceil(_ENOUGH_HELD_OUT_ROWS / held_out_rows), _MOST_MEMBERS)
     first = replace(trained, networks=trained.networks[:count], examples=trained.examples[:count])
-    sample = trainer.rng.permutation(len(whole.labels))[:_SAMPLE_ROWS]
+    sample = trainer.rng.permutation(len(whole.target))[:_SAMPLE_ROWS]
     inputs = whole.inputs(sample)
     mean, spread = inputs.dense.mean(axis=0), spread_of(inputs)
-    scores, rows = held_out_scores(first)
-    judge = _Judge(whole, rows, np.arange(len(rows)))
-    goal = int(_GOAL * first.networks[0].links)
-    retraining, rounds = _rounds(trainer, plan, judge(first, scores), judge, goal, spread)
+    held_out = first.out_of_fold(is_nested=False)
+    judge = _Judge(whole, held_out, np.ones(len(held_out.rows), bool))
+    goal, unpruned = int(_GOAL * first.networks[0].links), judge(first, held_out.scores)
+    retraining, rounds = _rounds(trainer, setup.recipe.plans[0], unpruned, judge, goal, spread)
+    choices: list[_Round] = []
 
-    def choice(judge: _Judge) -> _Round:
-        judged = [judge(one.fit, one.scores) for one in rounds]
-        return _drop_fields(judge, _choose(judged, goal), mean, spread)
+    def choose(heeded: Bools) -> tuple[Floats, float]:
+        own = replace(judge, heeded=heeded)
+        judged = [own(one.fit, one.scores) for one in rounds]
+        choices.append(_drop_fields(own, _choose(judged, goal), mean, spread))
+        return choices[-1].scores, choices[-1].temperature
 
-    chosen = choice(judge)
-    scores, parts = chosen.scores.copy(), whole.parts[rows]
-    for part in np.unique(parts) if np.ptp(parts) else ():
-        others = choice(replace(judge, heeded=np.flatnonzero(parts != part)))
-        scale = chosen.temperature / others.temperature
-        scores[parts == part] = scale * others.scores[parts == part]
-
-    losses = [
-        fit_temperature(scores_of([network], [whole], [sample]), whole.labels[sample], None)[1]
-        for network in chosen.fit.networks
-    ]
-    best = chosen.fit.networks[int(np.argmin(losses))]
+    held_out = replace(held_out, scores=nested_scores(held_out.parts, choose))
+    target, networks = whole.target.take(sample), choices[0].fit.networks
+    best = min(
+        networks, key=lambda one: target.fit_temperature(scores_of([one], [whole], [sample]))[1]
+    )
     gentle = replace(retraining, learning_rate=retraining.learning_rate / 2)
     finished = trainer.fit_further(gentle, [best], [whole], "finishing").networks[0]
-    return Pruned(without_idle_links(finished, inputs, spread), (scores, rows))
+    network = without_idle_links(finished, inputs, spread)
+    return without_unread_fields(calibrated(setup, network, held_out))
 
 
 def _rounds(
@@ -127,7 +117,7 @@ def _find_penalty(
     best: tuple[Plan, _Round] | None = None
     networks, views = unpruned.fit.networks, unpruned.fit.examples
     for strength in _PENALTIES:
-        retraining = _retraining(plan, len(views[0].labels), strength)
+        retraining = _retraining(plan, len(views[0].target), strength)
         result = judge(trainer.fit_further(retraining, networks, views, "pruning: penalty"))
         if best is None or result.loss < _CLEARLY_LESS * best[1].loss - 0.002:
             best = retraining, result

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
+from bpserve.models.encoding.values import FIRST_CATEGORY, MISSING, UNKNOWN, Values
 from bpserve.models.fields.field import Feature
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, UNKNOWN, Values
 from bpserve.models.rules.conditions import Condition, contains, named_codes, scale_of
 from bpserve.models.table.cells import Scalar
 from bpserve.models.table.privacy import is_personal

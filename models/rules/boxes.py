@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.fields.values import MISSING
+from bpserve.models.encoding.values import MISSING
 from bpserve.models.rules.axes import NumberAxis
 from bpserve.models.rules.space import Box, Space
 

@@ -8,13 +8,13 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools, Ints
+from bpserve.models.encoding.values import FIRST_CATEGORY, MISSING, Values
 from bpserve.models.errors import require
 from bpserve.models.fields.categorical import CategoricalField
 from bpserve.models.fields.field import Feature
 from bpserve.models.fields.numeric import NumericField
 from bpserve.models.fields.ordered import OrderedField
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import FIRST_CATEGORY, MISSING, Values
 from bpserve.models.table.cells import Scalar
 
 Operator = Literal["<", "<=", ">", ">=", "in", "not_in", "is_missing", "is_present", "contains"]

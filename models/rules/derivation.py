@@ -8,9 +8,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Ints
+from bpserve.models.encoding.values import Values
 from bpserve.models.errors import require
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Network
 from bpserve.models.rules.conditions import Condition, first_match
 from bpserve.models.table.cells import Label

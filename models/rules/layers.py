@@ -8,7 +8,7 @@ import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.values import Values
+from bpserve.models.encoding.values import Values
 from bpserve.models.network.network import softmax
 from bpserve.models.rules.clusters import Clustering, Decide, cluster
 from bpserve.models.rules.covering import cover

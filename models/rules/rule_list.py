@@ -8,8 +8,8 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Floats, Ints
+from bpserve.models.encoding.values import Values
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import Values
 from bpserve.models.network.network import Network
 from bpserve.models.options import RuleMethod
 from bpserve.models.report import RulesReport

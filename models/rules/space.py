@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints, Sparse
-from bpserve.models.fields.values import Values
+from bpserve.models.encoding.values import Values
 from bpserve.models.rules.axes import Axis, TokenAxis
 from bpserve.models.rules.conditions import Condition
 

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bpserve.models.encoding.values import FIRST_CATEGORY
 from bpserve.models.errors import InputError, quote
 from bpserve.models.fields.categorical import CategoricalField
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.field import Feature
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import FIRST_CATEGORY
 from bpserve.models.rules.conditions import Condition, named_codes, place_of
 from bpserve.models.rules.rule_list import RuleList
 from bpserve.models.table.cells import Label

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bpserve.models.arrays import Bools, Ints
-from bpserve.models.rules.assembly import Assembly, Pulse, Task
 from bpserve.models.rules.boxes import climb
+from bpserve.models.rules.builder import OnProgress, RuleListBuilder, Task
 from bpserve.models.rules.covering import likely_defaults
 from bpserve.models.rules.derivation import ClassTable
 from bpserve.models.rules.search import ALWAYS_NEGLIGIBLE, TRIAL_ROWS
@@ -20,7 +20,7 @@ _MOST_TO_THIN = 40  # a longer list is simplified sooner by choosing rules than 
 _MOST_LEVELS = 16
 
 
-class _Simplification(Assembly):
+class _Simplification(RuleListBuilder):
     """Chooses and orders substituted rules, and drops or moves their tests. It invents no rule and
     no test, so the list can be no better than the derivation behind it."""
 
@@ -47,20 +47,24 @@ class _Simplification(Assembly):
 
 
 def flattened(
-    units: list[Boxes], table: ClassTable, task: Task, rng: np.random.Generator, pulse: Pulse
-) -> Assembly:
+    units: list[Boxes],
+    table: ClassTable,
+    task: Task,
+    rng: np.random.Generator,
+    on_progress: OnProgress,
+) -> RuleListBuilder:
     trial = task.sample(TRIAL_ROWS, rng)
     offered, origins, derived = _substituted(units, table, trial.space)
 
     def start(default: int) -> _Simplification:
-        assembly = _Simplification(trial, default, rng)
-        assembly.offered, assembly.origins = offered, origins
-        return assembly
+        builder = _Simplification(trial, default, rng)
+        builder.offered, builder.origins = offered, origins
+        return builder
 
     lists = [start(default) for default in likely_defaults(derived)]
-    for assembly in lists:
-        assembly.grow(task.most_rules, pulse)
-    min(lists, key=Assembly.score).rework(pulse, rounds=8)
+    for builder in lists:
+        builder.grow(task.most_rules, on_progress)
+    min(lists, key=RuleListBuilder.score).rework(on_progress, rounds=8)
     whole = [Boxes([rule for rule in offered if rule[0]], offered[-1][1])]
     if max(axis.size for axis in task.space.axes) <= _MOST_LEVELS and not task.space.tokens:
         whole += filter(None, [exact_boxes(trial.space, derived, task.most_rules)])
@@ -71,13 +75,13 @@ def flattened(
             lists.append(start(boxes.default).holding(boxes.rules))
             if not (boxes.is_exact and lists[-1].is_exact()):
                 lists[-1] = lists[-1].moved_to(trial)
-                lists[-1].simplify(pulse)
+                lists[-1].simplify(on_progress)
     # A list that is exact is kept so, as the search keeps its own.
     best = min(lists, key=lambda one: (not one.is_exact(), one.score()))
     if best.is_exact():
         task = replace(task, negligible=min(task.negligible, ALWAYS_NEGLIGIBLE))
     best = best.moved_to(task)
-    best.simplify(pulse)
+    best.simplify(on_progress)
     return best
 
 

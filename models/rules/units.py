@@ -6,11 +6,11 @@ import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.classifier import Classifier
-from bpserve.models.fields.values import Values
-from bpserve.models.rules.assembly import Pulse, Task
+from bpserve.models.encoding.values import Values
+from bpserve.models.rules.builder import OnProgress, Task
 from bpserve.models.rules.covering import cover
 from bpserve.models.rules.layers import ClusteredLayer
-from bpserve.models.rules.questions import enumerated
+from bpserve.models.rules.query_set import enumerated
 from bpserve.models.rules.search import TRIAL_ROWS, search
 from bpserve.models.rules.space import Box, Space
 
@@ -35,7 +35,7 @@ def unit_rules(
     task: Task,
     asked: Values,
     rng: np.random.Generator,
-    pulse: Pulse,
+    on_progress: OnProgress,
 ) -> list[Boxes]:
     """`task` holds the network's answers for the rows `asked`."""
     clusters, found = clustered.clusters(classifier, asked), []
@@ -58,7 +58,7 @@ def unit_rules(
             best = search(
                 problem.sample(max(2 * TRIAL_ROWS // len(sizes), TRIAL_ROWS // 2), rng),
                 rng,
-                pulse,
+                on_progress,
                 is_thorough=False,
             )
             own = Boxes([(draft.box, draft.then) for draft in best.rules], best.default)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bpserve.models.arrays import Ints
-from bpserve.models.errors import Findings
+from bpserve.models.errors import Diagnostics
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, loose_name
 
@@ -156,8 +156,8 @@ class Table:
             limits.check_keys(len(columns))
         return replace(self, columns=columns, ragged=self.ragged or bool(objects), objects=objects)
 
-    def reject_strays(self, findings: Findings) -> None:
-        findings.reject(None, ((row, "a record must be a JSON object.") for row in self.strays))
+    def reject_strays(self, diagnostics: Diagnostics) -> None:
+        diagnostics.reject(None, ((row, "a record must be a JSON object.") for row in self.strays))
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
@@ -268,7 +268,7 @@ def interpret(
     column: Column,
     meaning: Callable[[Any], Any],
     missing: Any,
-    findings: Findings,
+    diagnostics: Diagnostics,
     dtype: type | None = None,
 ) -> Any:
     """Apply `meaning` to each distinct cell. One that it refuses is reported, and is `missing`."""
@@ -287,5 +287,5 @@ def interpret(
             refused[code] = str(error)
     if refused:
         rows = np.flatnonzero(np.isin(distinct.codes, list(refused)))
-        findings.reject(name, ((row, refused[distinct.codes[row]]) for row in rows))
+        diagnostics.reject(name, ((row, refused[distinct.codes[row]]) for row in rows))
     return np.array(meanings, dtype)[distinct.codes]

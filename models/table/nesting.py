@@ -15,7 +15,7 @@ OTHER_KEYS = "*"
 """The name of the field that holds a record's own keys that come and go."""
 
 _DEEPEST = 32
-_FLEETING_SHARE = 0.2  # a key in fewer records than this comes and goes
+_SPARSE_SHARE = 0.2  # a key in fewer records than this comes and goes
 _FEWEST_IN_AN_OBJECT = 20  # fewer such keys do better as fields of their own
 _FEWEST_IN_A_RECORD = 50
 
@@ -56,14 +56,14 @@ def gathered(columns: dict[str, Column], names: Iterable[str], rows: int, into: 
     return tuple(objects)
 
 
-def with_fleeting_keys_gathered(table: Table, named: Container[str]) -> Table:
+def with_sparse_keys_gathered(table: Table, named: Container[str]) -> Table:
     """Where many keys each occur in few records, they become one column of objects.
     `named` holds the loose names of the columns that must stay."""
     under: dict[str, list[str]] = defaultdict(list)
     for name, column in table.columns.items():
         present = len(column.cells) if isinstance(column, Scattered) else table.rows
         present -= column.count(ABSENT) if isinstance(column, tuple) else 0
-        if present < _FLEETING_SHARE * table.rows and loose_name(name) not in named:
+        if present < _SPARSE_SHARE * table.rows and loose_name(name) not in named:
             for parent in (OTHER_KEYS, *parents(name)):
                 under[parent].append(name)
     columns = dict(table.columns)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bpserve.models.errors import quote
 from bpserve.models.table.cells import normalised, says_missing
 from bpserve.models.table.columns import Conventions, DecimalMark
-from bpserve.models.table.units import PERCENT, Undressed, is_currency, undress
+from bpserve.models.table.units import PERCENT, Stripped, is_currency, strip_units
 
 PLAIN_NUMBER = re.compile(
     r"[+-]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:e[+-]?+\d++)?+|inf(?:inity)?+)", re.ASCII | re.I
@@ -60,7 +60,7 @@ def parse_number(text: str) -> Spelt | None:
             return Spelt(float(text), float(text))
         if spelt := _parse_digits(text):
             return spelt
-        if (parts := undress(text)) and (spelt := _parse_digits(parts.digits)):
+        if (parts := strip_units(text)) and (spelt := _parse_digits(parts.digits)):
             return _in_unit(spelt, parts)
     return Spelt(float(text), float(text)) if PLAIN_NUMBER.fullmatch(text) else None
 
@@ -77,7 +77,7 @@ def _parse_digits(text: str) -> Spelt | None:
     return None if point is None and comma is None else Spelt(point, comma)
 
 
-def _in_unit(spelt: Spelt, parts: Undressed) -> Spelt:
+def _in_unit(spelt: Spelt, parts: Stripped) -> Spelt:
     point, comma = spelt.point, spelt.comma
     if parts.unit in _WRITTEN_WITH_POINT and spelt.is_ambiguous and "," in parts.digits:
         comma = None

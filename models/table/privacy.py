@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from bpserve.models.table import name_hints
+
 _EMAIL = re.compile(r"[^\s@]@[\w-]{1,63}\.[^\W\d]")
 _PHONE = re.compile(
     r"(?<![\w+])(?!\d{4}[-./]\d\d?[-./]\d\d?\b|\d\d?[-./]\d\d?[-./]\d{4}\b)(?:"
@@ -13,7 +15,6 @@ _PHONE = re.compile(
     r"|\d{3}-\d{4}"
     r")(?!\w)"
 )
-_PHONE_NAME = re.compile(r"phone|mobile|msisdn|fax|(?<![a-z])(tel|cell)(?![a-z])", re.I)
 _SEVEN_DIGITS = re.compile(r"(?:\d\D{0,2}){7}")
 
 
@@ -21,7 +22,7 @@ def is_personal(text: str, field_name: str = "") -> bool:
     """Whether some text holds an e-mail address or a phone number."""
     if len(text) < 5:
         return False
-    in_phone_field = _PHONE_NAME.search(field_name) and _SEVEN_DIGITS.search(text)
+    in_phone_field = name_hints.PHONE.search(field_name) and _SEVEN_DIGITS.search(text)
     return bool(in_phone_field or _EMAIL.search(text) or _PHONE.search(text))
 
 

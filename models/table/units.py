@@ -26,13 +26,13 @@ _DRESSED = re.compile(
 )
 
 
-class Undressed(NamedTuple):
+class Stripped(NamedTuple):
     digits: str
     sign: int
     unit: str | None
 
 
-def undress(text: str) -> Undressed | None:
+def strip_units(text: str) -> Stripped | None:
     """`text` must be short: the pattern backtracks."""
     match = _DRESSED.fullmatch(text)
     if match is None or (match["before"] and (match["after"] or match["word"])):
@@ -42,7 +42,7 @@ def undress(text: str) -> Undressed | None:
         return None
     unit = (match["before"] or match["after"] or match["word"] or "").lower()
     unit = unit.removesuffix("s") if len(unit) > 2 and not is_currency(unit) else unit
-    return Undressed(
+    return Stripped(
         match["digits"], -1 if marks in ("-", "()") else 1, _SAME.get(unit, unit) or None
     )
 

@@ -7,10 +7,11 @@ from itertools import chain, combinations
 import numpy as np
 
 from bpserve.models.arrays import Floats, Ints
+from bpserve.models.encoding.target import leave_one_out_means
 from bpserve.models.fields.crosses import Cross, Source
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.groups import distinct_rows, numbered
-from bpserve.models.training.regression import BAR, targets_of
+from bpserve.models.training.linear_probe import BAR
 
 _FEWEST_ROWS = 300
 _MOST_ROWS = 50_000
@@ -26,7 +27,7 @@ def with_crosses(data: Dataset, duplicates: Ints) -> Dataset:
     options = data.options
     if options.portable or options.is_pruned or options.recipe in ("classic", "fast"):
         return data
-    if len(data.labels) < _FEWEST_ROWS:
+    if len(data) < _FEWEST_ROWS:
         return data
     pairs = zip(data.schema.features, data.values.columns(), strict=True)
     columns: dict[Source, Ints] = {}
@@ -48,12 +49,12 @@ def with_crosses(data: Dataset, duplicates: Ints) -> Dataset:
         else one.cross.codes([columns[source] for source in one.cross.sources])
         for one in schema.features
     ]
-    return replace(data, schema=schema, values=schema.values_of(parts, len(data.labels)))
+    return replace(data, schema=schema, values=schema.values_of(parts, len(data)))
 
 
 def _rows_recur(data: Dataset, duplicates: Ints) -> bool:
     """Whether a row's copies know its class clearly better than the rows most like it do."""
-    labels, counts = data.labels, np.bincount(duplicates)
+    labels, counts = data.target.labels, np.bincount(duplicates)
     if not _RECURRING[0] <= np.mean(counts[duplicates] > 1) <= _RECURRING[1]:
         return False
     order = np.argsort(duplicates, kind="stable")
@@ -90,13 +91,13 @@ def _telling_pairs(
         and _LARGE < len(np.unique(column)) < len(column) / 2
     ]
     rows = distinct_rows(duplicates, _MOST_ROWS)
-    targets = targets_of(data.labels[rows])
+    targets = data.target.take(rows).indicators()
     codes = {source: numbered(columns[source][rows]) for source in large[:_MOST_FIELDS]}
-    alone = {source: _by_others(column, targets) for source, column in codes.items()}
+    alone = {source: leave_one_out_means(column, targets) for source, column in codes.items()}
     gains = {}
     for first, second in combinations(codes, 2):
         together = numbered(codes[first] << 32 | codes[second])
-        guesses = [alone[first], alone[second], _by_others(together, targets)]
+        guesses = [alone[first], alone[second], leave_one_out_means(together, targets)]
         before, after = (_squared_errors(guesses[:count], targets) for count in (2, 3))
         gain = before - after
         if gain.sum() > max(BAR * math.sqrt(len(gain)) * gain.std(), _LEAST_GAIN * before.sum()):
@@ -107,13 +108,6 @@ def _telling_pairs(
     pairs = list(dict.fromkeys(chain.from_iterable(own)))
     numbers = sorted({source for pair in pairs for source in pair if source[1] == "number"})
     return [*pairs, *((source,) for source in numbers)]
-
-
-def _by_others(codes: Ints, targets: Floats) -> Floats:
-    """The mean target of the other rows with the same code, drawn towards none."""
-    sums = np.column_stack([np.bincount(codes, target) for target in targets.T])
-    means: Floats = (sums[codes] - targets) / (np.bincount(codes)[codes, None] + 2)
-    return means
 
 
 def _squared_errors(guesses: list[Floats], targets: Floats) -> Floats:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
-from bpserve.models.arrays import Ints
+from bpserve.models.arrays import NO_ROWS, Bools, Ints
+from bpserve.models.encoding.values import Values
 from bpserve.models.errors import (
-    Findings,
+    Diagnostics,
     InputError,
     did_you_mean,
     invalid_option,
@@ -17,13 +18,12 @@ from bpserve.models.errors import (
     quote,
     quote_some,
 )
+from bpserve.models.fields.column_stats import ColumnStats, MixedUnitsError
 from bpserve.models.fields.field import Reading
 from bpserve.models.fields.kinds import AnyField, infer_field
-from bpserve.models.fields.live_schema import Precedent
+from bpserve.models.fields.live_schema import LiveSchema
 from bpserve.models.fields.schema import Schema
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
-from bpserve.models.fields.survey import MixedUnitsError, Survey
-from bpserve.models.fields.values import Values
 from bpserve.models.limits import Limits
 from bpserve.models.options import Split, TrainOptions, remembering
 from bpserve.models.table.cells import ABSENT, Label, is_missing, loose_name, plain
@@ -36,23 +36,35 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
-from bpserve.models.table.labels import (
+from bpserve.models.table.nesting import with_sparse_keys_gathered
+from bpserve.models.targets.labels import (
     MOST_UNLABELLED,
     UNLABELLED,
     class_index,
     find_classes,
     read_labels,
 )
-from bpserve.models.table.nesting import with_fleeting_keys_gathered
+from bpserve.models.targets.target import Target
+
+
+class History(NamedTuple):
+    """What a retrain knows that a first training does not."""
+
+    live: LiveSchema | None = None
+    first_sent_row: int = 0
+    """The table's rows before it were remembered, and not sent with this request."""
+    chosen_rows: Ints = NO_ROWS
+    """These got a label because live was unsure or wrong, so they cannot judge a version."""
+
+
+_NO_HISTORY = History()
 
 
 @dataclass(frozen=True)
 class Dataset:
     """The labelled rows of a training table."""
 
-    target: str
-    classes: list[Label]
-    labels: Ints
+    target: Target
     schema: Schema
     values: Values
     table: Table
@@ -61,16 +73,28 @@ class Dataset:
     source: Table
     """As it was sent."""
     source_rows: Ints
-    precedent: Precedent | None = None
+    history: History = _NO_HISTORY
     unsent: frozenset[str] = frozenset()
     """Fields that every training record has, but that live's callers need not send."""
     is_led_by_columns: bool = False
     """Whether its other fields say more of the class than its text and rare tags add."""
 
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def are_sent(self) -> Bools:
+        return self.source_rows >= self.history.first_sent_row
+
+    @property
+    def are_fair(self) -> Bools:
+        """Whether each row stands for the records that the model will be asked about."""
+        return ~np.isin(self.source_rows, self.history.chosen_rows)
+
     def take(self, rows: Ints) -> "Dataset":
         return replace(
             self,
-            labels=self.labels[rows],
+            target=self.target.take(rows),
             values=self.values.take(rows),
             table=self.table.take(rows),
             source_rows=self.source_rows[rows],
@@ -81,15 +105,16 @@ def read_dataset(
     table: Table,
     options: TrainOptions,
     limits: Limits,
-    findings: Findings,
+    diagnostics: Diagnostics,
     sentence_encoder: Callable[[], SentenceEncoder] = no_sentence_encoder,
-    precedent: Precedent | None = None,
+    history: History | None = None,
 ) -> Dataset:
-    source = table
+    source, history = table, history or _NO_HISTORY
+    live_schema = history.live
     if not table.rows:
         raise InputError("no_records", "There are no records to train on.")
-    table.reject_strays(findings)
-    findings.raise_errors()
+    table.reject_strays(diagnostics)
+    diagnostics.raise_errors()
     table = table.flattened(limits, set(map(loose_name, options.fields)))
     if table.ragged and not options.portable:
         split = options.split or Split()
@@ -101,7 +126,7 @@ def read_dataset(
             split.group or "",
             _id_field(options) or "",
         ]
-        table = with_fleeting_keys_gathered(table, set(map(loose_name, named)))
+        table = with_sparse_keys_gathered(table, set(map(loose_name, named)))
     limits.check("fields", len(table.columns), "fields")
     limits.check("cells", len(table.columns) * table.rows, "cells (records times fields)")
     columns = {name: dense(column) for name, column in table.columns.items()}
@@ -113,10 +138,10 @@ def read_dataset(
     for name, default in options.defaults.items():
         columns[name] = fill_absent(columns[name], (default,) * table.rows)
     target_column = columns.pop(options.target)
-    classes = find_classes(target_column, options, limits, findings)
-    labels = read_labels(options.target, target_column, classes, findings)
-    findings.raise_errors()
-    labelled = _labelled_rows(labels, classes, options, findings)
+    classes = find_classes(target_column, options, limits, diagnostics)
+    labels = read_labels(options.target, target_column, classes, diagnostics)
+    diagnostics.raise_errors()
+    labelled = _labelled_rows(labels, classes, options, diagnostics)
     options = _with_assumed_class(options, classes)
     table = Table(table.rows, columns, table.ragged, conventions=table.conventions)
     if len(labelled) < table.rows:
@@ -124,34 +149,25 @@ def read_dataset(
 
     already_read: dict[str, Any] = {}
     encoder = sentence_encoder() if options.pretrained else None
-    fields = infer_fields(table, options, limits, findings, already_read, encoder, precedent)
+    fields = infer_fields(table, options, limits, diagnostics, already_read, encoder, live_schema)
     unsent: frozenset[str] = frozenset()
-    if precedent is not None:
-        unsent = frozenset(one.name for one in fields if precedent.may_lack(one)).difference(
+    if live_schema is not None:
+        unsent = frozenset(one.name for one in fields if live_schema.may_lack(one)).difference(
             options.defaults
         )
         fields = [_optional(one) if one.name in unsent else one for one in fields]
     schema = Schema(fields, options.defaults)
-    if not findings.errors:
-        reading = Reading(table.rows, table.conventions, findings, sentence_encoder, already_read)
-        values = schema.read_bound(schema.bind(table, findings, limits), reading)
-    for error in findings.errors:
+    if not diagnostics.errors:
+        reading = Reading(
+            table.rows, table.conventions, diagnostics, sentence_encoder, already_read
+        )
+        values = schema.read_bound(schema.bind(table, diagnostics, limits), reading)
+    for error in diagnostics.errors:
         error["record"] = int(labelled[error["record"]])
-    findings.raise_errors()
+    diagnostics.raise_errors()
     _check_schema(schema, limits, sentence_encoder)
-    return Dataset(
-        options.target,
-        classes,
-        labels,
-        schema,
-        values,
-        table,
-        options,
-        source,
-        labelled,
-        precedent,
-        unsent,
-    )
+    target = Target.of(classes, labels, options)
+    return Dataset(target, schema, values, table, options, source, labelled, history, unsent)
 
 
 def _optional(field: AnyField) -> AnyField:
@@ -178,22 +194,22 @@ def infer_fields(
     table: Table,
     options: TrainOptions,
     limits: Limits,
-    findings: Findings,
+    diagnostics: Diagnostics,
     already_read: dict[str, Any],
     sentence_encoder: SentenceEncoder | None = None,
-    precedent: Precedent | None = None,
+    live_schema: LiveSchema | None = None,
 ) -> list[AnyField]:
     """The field for each column of a flattened table."""
     fold_case = options.letter_case != "keep"
-    shared = table.conventions, fold_case, options.date_order, limits, findings, already_read
-    fields, mixed, kinds = [], [], {} if precedent is None else precedent.kinds
+    shared = table.conventions, fold_case, options.date_order, limits, diagnostics, already_read
+    fields, mixed, kinds = [], [], {} if live_schema is None else live_schema.kinds
     for name, column in table.columns.items():
         given = options.fields.get(name)
         try:
-            survey = Survey(
+            stats = ColumnStats(
                 name, dense(column), given is not None, *shared, options.portable, sentence_encoder
             )
-            fields.append(infer_field(survey, given or kinds.get(loose_name(name))))
+            fields.append(infer_field(stats, given or kinds.get(loose_name(name))))
         except MixedUnitsError as error:
             mixed.append(str(error))
     if mixed:
@@ -265,7 +281,7 @@ def _default(cell: Any, may_be_vector: bool = True) -> Any:
 
 
 def _labelled_rows(
-    labels: Ints, classes: list[Label], options: TrainOptions, findings: Findings
+    labels: Ints, classes: list[Label], options: TrainOptions, diagnostics: Diagnostics
 ) -> Ints:
     labelled = np.flatnonzero(labels != UNLABELLED)
     left_out = len(labels) - len(labelled)
@@ -283,7 +299,7 @@ def _labelled_rows(
             + (f"only one class, {quote(classes[0])}." if classes else "none."),
         )
     if left_out:
-        findings.warn("unlabelled_records", f"{counted} and were left out.")
+        diagnostics.warn("unlabelled_records", f"{counted} and were left out.")
     return labelled
 
 
@@ -298,10 +314,10 @@ def _check_schema(
             "no_usable_field",
             f'There is no usable field to learn from.{reasons} "fields" can set a field\'s kind.',
         )
-    findings = Findings()
+    diagnostics = Diagnostics()
     record = {field.name: schema.defaults.get(field.name) for field in schema.used_fields}
-    schema.read(Table.from_records([record], limits), findings, limits, sentence_encoder)
-    for error in findings.errors:
+    schema.read(Table.from_records([record], limits), diagnostics, limits, sentence_encoder)
+    for error in diagnostics.errors:
         raise invalid_option(
             "defaults", f"gives {quote(error['field'])} a bad value: {error['message']}"
         )

@@ -6,6 +6,7 @@ its target encoding. So no held-out row shapes the inputs of the member that is 
 """
 
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -15,10 +16,9 @@ from bpserve.models.encoding.encoder import Budget, Encoder
 from bpserve.models.encoding.numbers import NumberEncoding, Piece
 from bpserve.models.encoding.steps import find_steps
 from bpserve.models.encoding.target import INNER_FOLDS, TargetEncoder
-from bpserve.models.fields.values import FIRST_CATEGORY
+from bpserve.models.encoding.values import FIRST_CATEGORY
 from bpserve.models.table.privacy import fewest_to_name
 from bpserve.models.training.dataset import Dataset
-from bpserve.models.training.decision import class_weights
 from bpserve.models.training.examples import PARTS, EncodedExamples, Examples, Fold
 
 _SAMPLE_ROWS = 50_000  # place a quantile or a step closely enough, and sort quickly
@@ -36,7 +36,7 @@ class FittedEncoding:
     ) -> None:
         """Rows in one of `groups` do not encode each other."""
         self._data = data
-        rows, features = len(data.labels), data.schema.features
+        rows, features = len(data), data.schema.features
         sample = np.sort(rng.permutation(rows)[:_SAMPLE_ROWS])
         pairs = zip(features, data.values.columns(), strict=True)
         encoder = Encoder.of(
@@ -49,39 +49,38 @@ class FittedEncoding:
                 for feature, column in pairs
             ]
         )
-        self._target_encoder = TargetEncoder(data.labels, len(data.classes), rng)
+        self._target_encoder = TargetEncoder(data.target.labels, len(data.target.classes), rng)
         self._inner_folds = (rng.permutation(groups.max() + 1) % INNER_FOLDS)[groups]
-        distinct = list({id(fold): fold for fold in folds}.values())
-        self._steps: dict[int, list[tuple[int, int]]] = {id(fold): [] for fold in distinct}
+        self._steps: list[list[tuple[int, int]]] = [[] for _ in folds]
         """For each fold, the steps that only other folds found, as (feature, piece)."""
         self.encoder = replace(
             encoder,
-            numbers=self._with_steps(encoder.numbers, distinct, sample)
+            numbers=self._with_steps(encoder.numbers, folds, sample)
             if budget.bins
             else encoder.numbers,
             categories=list(map(self._with_target, encoder.categories, data.values.codes.T)),
         )
-        self._examples = EncodedExamples(
-            self.encoder, data.values, data.schema.owners, data.labels, class_weights(data)
-        )
-        self._examples.parts = self._inner_folds % PARTS
+        self._examples = EncodedExamples(self.encoder, data.values, data.schema.owners, data.target)
+        self._examples.groups, self._examples.parts = groups, self._inner_folds % PARTS
         if names := data.unsent.intersection(data.schema.used_names):
             owners = [data.schema.used_names.index(name) for name in names]
             inputs = np.flatnonzero(np.isin(self._examples.owners, owners))
             blank = self.encoder.dense(data.schema.blanked(data.values.take(slice(1)), names))
             self._examples.unsent = inputs, blank[0, inputs]
-        views = {id(fold): self._view(fold) for fold in distinct}
-        self.views = [views[id(fold)] for fold in folds]
-        """One for each member."""
+        self._views = list(map(self._view, folds, self._steps))
+
+    def views(self, members: int) -> list[Examples]:
+        """One for each member. Where folds are fewer, members share them."""
+        return list(islice(cycle(self._views), members))
 
     def whole(self) -> Examples:
         """The view of a member that trains on every row."""
-        return self._view(self._examples.fold)
+        return self._view(self._examples.fold, [])
 
     def _with_steps(
         self, encodings: list[NumberEncoding], folds: list[Fold], sample: Ints
     ) -> list[NumberEncoding]:
-        labels = self._data.labels
+        labels = self._data.target.labels
         row_sets = [np.bincount(fold.training, minlength=len(labels))[sample] > 0 for fold in folds]
         shared = np.logical_and.reduce(row_sets)
         row_sets = [shared] if shared.mean() >= _NEARLY_ALL else row_sets
@@ -97,9 +96,9 @@ class FittedEncoding:
                     for places in find_steps(ordered, labels[sample[order]], sets)
                 ]
             steps = sorted(set.union(*found))
-            for fold, own in zip(folds, found, strict=False):
+            for others, own in zip(self._steps, found, strict=False):
                 places = enumerate(steps, len(encoding.pieces))
-                self._steps[id(fold)] += [(feature, at) for at, step in places if step not in own]
+                others += [(feature, at) for at, step in places if step not in own]
             stepped.append(replace(encoding, pieces=encoding.pieces + steps))
         return stepped
 
@@ -110,9 +109,8 @@ class FittedEncoding:
         table = self._target_encoder.table(codes, count, np.arange(len(codes)))
         return replace(encoding, target=table)
 
-    def _view(self, fold: Fold) -> Examples:
+    def _view(self, fold: Fold, others_steps: list[tuple[int, int]]) -> Examples:
         encoder, rows = self.encoder, fold.training
-        others_steps = self._steps.get(id(fold), [])
         withheld = [[encoder.first_input("pieces", feature) + at for feature, at in others_steps]]
         targets = []
         pairs = zip(encoder.categories, self._data.values.codes.T, strict=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 from bpserve.models.arrays import NO_ROWS, Floats, Ints, Sparse
 from bpserve.models.encoding.encoder import Encoder
-from bpserve.models.fields.values import Values
+from bpserve.models.encoding.values import Values
 from bpserve.models.network.network import Inputs
+from bpserve.models.targets.target import Target
 
 _MOST_CACHED_CELLS = 64_000_000  # 256 MB; past it, encoding on each use costs time instead
 _BLOCK_CELLS = 250_000  # about what the processor's cache holds
@@ -31,14 +32,14 @@ class Fold:
 
 
 class Examples:
-    """Inputs with a leading 1 for the bias, labels, and class weights."""
+    """Inputs with a leading 1 for the bias, and their target."""
 
-    def __init__(self, inputs: Floats, labels: Ints, class_weights: Floats | None = None) -> None:
-        self._inputs = inputs
-        self.labels = labels
-        self.class_weights = class_weights
-        self.fold = Fold.whole(len(labels))
-        self.parts: Ints = np.arange(len(labels)) % PARTS
+    def __init__(self, inputs: Floats, target: Target) -> None:
+        self._inputs, self.target = inputs, target
+        self.fold = Fold.whole(len(target))
+        self.groups: Ints = np.arange(len(target))
+        """Rows that share a number are not separate cases."""
+        self.parts: Ints = self.groups % PARTS
         """A choice made on held-out rows is made again without each part, to score that part."""
         self.width: int = inputs.shape[1] - 1
         self.sparse_width = 0
@@ -54,16 +55,13 @@ class Examples:
         """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
         self.unsent: tuple[Ints, Floats] | None = None
         """The inputs of fields that callers may leave out, and what they are then."""
-        self._target: tuple[slice, Floats] | None = None
+        self._encoded_target: tuple[slice, Floats] | None = None
 
-    def within(self, fold: Fold, withheld: Ints, target: tuple[slice, Floats] | None) -> Self:
+    def within(self, fold: Fold, withheld: Ints, encoded: tuple[slice, Floats] | None) -> Self:
         """The view of a member that trains on `fold`, with a target encoding of its own."""
         view = copy.copy(self)
-        view.fold, view.withheld, view._target = fold, withheld, target
+        view.fold, view.withheld, view._encoded_target = fold, withheld, encoded
         return view
-
-    def on(self, fold: Fold) -> Self:
-        return self.within(fold, self.withheld, self._target)
 
     def without_sparse(self) -> Self:
         view = copy.copy(self)
@@ -81,8 +79,8 @@ class Examples:
     def with_bias(self, rows: Ints) -> Floats:
         """[rows, 1 + dense inputs]"""
         inputs = self._fetch(rows)
-        if self._target is not None:
-            inputs[:, 1:][:, self._target[0]] = self._target[1].take(rows, axis=0)
+        if self._encoded_target is not None:
+            inputs[:, 1:][:, self._encoded_target[0]] = self._encoded_target[1].take(rows, axis=0)
         if len(self.withheld):
             inputs[:, 1 + self.withheld] = 0
         return inputs
@@ -104,9 +102,6 @@ class Examples:
     def inputs(self, rows: Ints) -> Inputs:
         return Inputs(self.with_bias(rows)[:, 1:], self.sparse(rows))
 
-    def row_weights(self, rows: Ints) -> Floats | None:
-        return None if self.class_weights is None else self.class_weights[self.labels[rows]]
-
 
 class EncodedExamples(Examples):
     """Encodes a table once if the result is small enough to keep, and otherwise on each use."""
@@ -116,12 +111,11 @@ class EncodedExamples(Examples):
         encoder: Encoder,
         values: Values,
         feature_owners: Ints,
-        labels: Ints,
-        class_weights: Floats | None,
+        target: Target,
     ) -> None:
-        self._cached = len(labels) * encoder.width <= _MOST_CACHED_CELLS
-        shape = (len(labels) * self._cached, 1 + encoder.width)
-        super().__init__(np.empty(shape, np.float32), labels, class_weights)
+        self._cached = len(target) * encoder.width <= _MOST_CACHED_CELLS
+        shape = (len(target) * self._cached, 1 + encoder.width)
+        super().__init__(np.empty(shape, np.float32), target)
         self._encoder, self._values = encoder, values
         self.owners, self.features = feature_owners[encoder.owners], encoder.owners
         self.sparse_owners = feature_owners[encoder.sparse_owners]
@@ -132,7 +126,7 @@ class EncodedExamples(Examples):
         if self.sparse_width and size <= _MOST_CACHED_CHARACTERS:
             self._sparse = encoder.sparse(values)
         if self._cached:
-            for rows in self.blocks(np.arange(len(labels))):
+            for rows in self.blocks(np.arange(len(target))):
                 self._inputs[rows] = self._encode(rows)
         else:  # rows are fetched in random order, so each should lie in one piece
             self._values = Values(values.numbers.copy("C"), values.codes.copy("C"), values.arrays)

@@ -1,19 +1,19 @@
 """Finding the rows that are not separate cases: copies, and rows of one customer or the like."""
 
 import math
-import re
 
 import numpy as np
 
 from bpserve.models.arrays import Ints
-from bpserve.models.errors import Findings
+from bpserve.models.encoding.values import Values
+from bpserve.models.errors import Diagnostics
 from bpserve.models.fields.schema import Schema
-from bpserve.models.fields.values import Values
+from bpserve.models.table import name_hints
 from bpserve.models.table.cells import category_key
 from bpserve.models.table.columns import interpret
+from bpserve.models.targets.target import Target
 from bpserve.models.training.dataset import Dataset
 
-_ENTITY_NAME = re.compile(r"(?i:(^|[\W_])(id|customer|user|account|patient|device))$|[a-z]I[dD]$")
 _FEWEST_ENTITIES = 20
 _SAMPLE_ROWS = 100_000
 
@@ -54,7 +54,7 @@ def _whole_table_copies(alike: Ints, labels: Ints) -> Ints:
     return groups
 
 
-def groups_by(data: Dataset, name: str, findings: Findings) -> Ints:
+def groups_by(data: Dataset, name: str, diagnostics: Diagnostics) -> Ints:
     """A number for each value of a column. A row with none is a group by itself."""
     numbers: dict[str, int] = {}
 
@@ -62,7 +62,7 @@ def groups_by(data: Dataset, name: str, findings: Findings) -> Ints:
         key = category_key(cell, data.options.letter_case != "keep")
         return -1 if key is None else numbers.setdefault(key, len(numbers))
 
-    groups = np.asarray(interpret(name, data.table.columns[name], group, -1, findings))
+    groups = np.asarray(interpret(name, data.table.columns[name], group, -1, diagnostics))
     return numbered(np.where(groups < 0, len(numbers) + np.arange(len(groups)), groups))
 
 
@@ -80,20 +80,20 @@ def joined(first: Ints, second: Ints) -> Ints:
             return numbered(lowest_rows)
 
 
-def excess_agreement(first: Ints, second: Ints, labels: Ints) -> float:
+def excess_agreement(first: Ints, second: Ints, target: Target) -> float:
     """How much more often than chance these pairs of rows share a class: 0 for no more, 1 for
     always. Four standard errors are taken off, so that luck counts for nothing."""
-    chance = float(np.square(np.bincount(labels) / len(labels)).sum())
+    chance = target.chance_agreement
     if not len(first) or chance == 1:
         return 0.0
-    excess = (np.mean(labels[first] == labels[second]) - chance) / (1 - chance)
+    excess = (target.agree(first, second).mean() - chance) / (1 - chance)
     return float(excess - 4 / math.sqrt(len(first)))
 
 
 def find_entity(data: Dataset, duplicates: Ints) -> tuple[str, Ints] | None:
     """The field, such as a customer's id, whose repeated values say most about the class, if any
     says much. It may be an ignored one: the other fields can give a customer away."""
-    rows, best, strongest = len(data.labels), None, 0.0
+    rows, best, strongest = len(data), None, 0.0
     sample = distinct_rows(duplicates, _SAMPLE_ROWS)
     large = {
         feature.field.name
@@ -101,14 +101,14 @@ def find_entity(data: Dataset, duplicates: Ints) -> tuple[str, Ints] | None:
         if feature.field.kind == "categorical" and feature.size >= max(30, rows / 100)
     }
     for field in data.schema.fields:
-        is_named = bool(_ENTITY_NAME.search(field.name))
+        is_named = bool(name_hints.ENTITY.search(field.name))
         if not is_named and field.name not in large:
             continue
-        groups = groups_by(data, field.name, Findings())
+        groups = groups_by(data, field.name, Diagnostics())
         if _FEWEST_ENTITIES <= groups.max() + 1 <= rows / 1.5:
             order = sample[np.argsort(groups[sample], kind="stable")]
             is_pair = np.diff(groups[order]) == 0
-            excess = excess_agreement(order[:-1][is_pair], order[1:][is_pair], data.labels)
+            excess = excess_agreement(order[:-1][is_pair], order[1:][is_pair], data.target)
             if excess > max(strongest, 0.05 if is_named else 0.25):
                 best, strongest = (field.name, groups), excess
     return best

@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from typing_extensions import TypedDict
 
-from bpserve.models.arrays import Floats, Ints
+from bpserve.models.arrays import Bools, Floats, Ints
 from bpserve.models.fields.sentences import SentenceEncoder, no_sentence_encoder
-from bpserve.models.network.network import Network, softmax
-from bpserve.models.training.calibration import fit_temperature
-from bpserve.models.training.crews import crew
+from bpserve.models.network.network import Network
+from bpserve.models.report import Check
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.member import Member
+from bpserve.models.training.out_of_fold import OutOfFold, nested_scores
+from bpserve.models.training.parallel import in_parallel
 
 _MONITORED_ROWS = 8_000  # enough to see the loss turn; more would slow each check
-_PULSE_SECONDS = 0.1
+_PROGRESS_SECONDS = 0.1
 _FAIR_TRY = 0.3  # of the steps: some tables, such as parity, show no progress at first
 
 
@@ -26,12 +27,6 @@ class Progress(TypedDict, total=False):
     done: float
     epoch: float
     loss: float
-
-
-class Check(TypedDict):
-    epoch: float
-    loss: float
-    held_out_loss: float | None
 
 
 @dataclass(frozen=True)
@@ -59,30 +54,47 @@ class Fit:
     def is_held_out(self) -> bool:
         return bool(len(self.examples[0].fold.held_out))
 
+    def out_of_fold(self, is_nested: bool = True) -> OutOfFold:
+        """If `is_nested`, no row had a say in when the training that scores it stopped."""
+        folds, first = [view.fold for view in self.examples], self.examples[0]
+        judged = [fold.held_out if self.is_held_out else fold.training for fold in folds]
+        known = self.monitored_scores or [] if is_nested else []
+        sizes = list(map(len, known)) or [0] * len(judged)
+        rest = [rows[count:] for rows, count in zip(judged, sizes, strict=True)]
+        scores = np.concatenate([*known, scores_of(self.networks, self.examples, rest)])
+        scored = [rows[:count] for rows, count in zip(judged, sizes, strict=True)] + rest
+        rows, place, counts = np.unique(
+            np.concatenate(scored), return_inverse=True, return_counts=True
+        )
+        means = np.zeros((len(rows), scores.shape[1]))
+        np.add.at(means, place, scores / counts[place, None])
+        own = first.target.take(rows), first.groups[rows], first.parts[rows]
+        return OutOfFold(rows, means, *own, self.is_held_out)
+
 
 def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") -> Fit:
     plan, views = members[0].plan, [member.examples for member in members]
     monitored = [view.fold.held_out[: _MONITORED_ROWS // len(members)] for view in views]
     rows = np.concatenate(monitored)
-    labels, row_weights = views[0].labels[rows], views[0].row_weights(rows)
+    target = views[0].target.take(rows)
     history: list[Check] = []
     best_loss, waited = math.inf, 0
     checked: list[tuple[Floats, float]] = []
     kept: list[Network] = []
     stopped_because = "reached the epoch limit"
-    pulse = _Pulse(members, runtime, stage)
-    with crew(members, runtime.cores) as advance:
+    on_progress = _ProgressReporter(members, runtime, stage)
+    with in_parallel(members, runtime.cores) as advance:
         for check in range(1, plan.checks + 1):
             # Checks are densest at the start, where a small noisy table has its best weights.
             share = (check / plan.checks) ** 1.6
             steps = sum(member.steps for member in members)
-            networks = advance(share, pulse)
+            networks = advance(share, on_progress)
             if steps == sum(member.steps for member in members):
                 continue
             loss = None
             if len(rows):
-                scores = scores_of(networks, views, monitored, pulse)
-                temperature, loss = fit_temperature(scores, labels, row_weights)
+                scores = scores_of(networks, views, monitored, on_progress)
+                temperature, loss = target.fit_temperature(scores)
                 checked.append((scores, temperature))
             epochs = max(member.epochs for member in members)
             mean_loss = float(np.mean([member.loss for member in members]))
@@ -101,69 +113,32 @@ def fit(members: Sequence[Member], runtime: Runtime, stage: str = "training") ->
     result = Fit(kept, views, history, epochs, stopped_because)
     if not checked or plan.patience is None:
         return result
-    scores = cross_chosen(checked, labels, row_weights, views[0].parts[rows])
+    losses = np.array([target.row_losses(scores / temperature) for scores, temperature in checked])
+
+    def best_check(heeded: Bools) -> tuple[Floats, float]:
+        return checked[int((losses @ heeded).argmin())]
+
+    scores = nested_scores(views[0].parts[rows], best_check)
     starts = np.cumsum(list(map(len, monitored)))[:-1]
     return replace(result, monitored_scores=np.split(scores, starts))
-
-
-def cross_chosen(
-    checked: list[tuple[Floats, float]], labels: Ints, row_weights: Floats | None, parts: Ints
-) -> Floats:
-    """The best of many checks is partly luck, which would flatter the rows that chose it."""
-    losses = []
-    for scores, temperature in checked:
-        likelihood = softmax(scores / temperature)[np.arange(len(labels)), labels]
-        own = -np.log(likelihood.clip(1e-15)) * (1 if row_weights is None else row_weights)
-        losses.append(np.bincount(parts, own))
-    totals = np.sum(losses, axis=1)
-    kept_scores, kept_temperature = checked[int(totals.argmin())]
-    chosen = kept_scores.copy()
-    for part in np.unique(parts) if np.ptp(parts) else ():
-        scores, temperature = checked[int((totals - np.array(losses)[:, part]).argmin())]
-        chosen[parts == part] = scores[parts == part] * (kept_temperature / temperature)
-    return chosen
 
 
 def scores_of(
     networks: Sequence[Network],
     views: Sequence[Examples],
     rows: Sequence[Ints],
-    pulse: Callable[[], None] = lambda: None,
+    on_progress: Callable[[], None] = lambda: None,
 ) -> Floats:
     """Each network's scores for its own rows, one network after another."""
     scores = []
     for network, examples, own_rows in zip(networks, views, rows, strict=True):
         for block in examples.blocks(own_rows):
             scores.append(network.scores(examples.inputs(block)))
-            pulse()
+            on_progress()
     return np.concatenate(scores)
 
 
-def held_out_scores(result: Fit, known: Sequence[Floats] = ()) -> tuple[Floats, Ints]:
-    """Scores from members that never saw the row, and those rows. With none held out, all rows.
-
-    `known` holds each member's first scores, if they are in hand.
-    """
-    folds = [examples.fold for examples in result.examples]
-    held_out = [fold.held_out if result.is_held_out else fold.training for fold in folds]
-    sizes = list(map(len, known)) or [0] * len(held_out)
-    rest = [rows[count:] for rows, count in zip(held_out, sizes, strict=True)]
-    scores = np.concatenate([*known, scores_of(result.networks, result.examples, rest)])
-    held_out = [rows[:count] for rows, count in zip(held_out, sizes, strict=True)] + rest
-    rows, place, counts = np.unique(
-        np.concatenate(held_out), return_inverse=True, return_counts=True
-    )
-    means = np.zeros((len(rows), scores.shape[1]))
-    np.add.at(means, place, scores)
-    return means / counts[:, None], rows
-
-
-def fair_scores(result: Fit) -> tuple[Floats, Ints]:
-    """As `held_out_scores`, but no row had a say in when the training that scores it stopped."""
-    return held_out_scores(result, result.monitored_scores or ())
-
-
-class _Pulse:
+class _ProgressReporter:
     """Called on every step; reports now and then."""
 
     def __init__(self, members: Sequence[Member], runtime: Runtime, stage: str) -> None:
@@ -174,7 +149,7 @@ class _Pulse:
     def __call__(self) -> None:
         if time.monotonic() < self._due:
             return
-        self._due = time.monotonic() + _PULSE_SECONDS
+        self._due = time.monotonic() + _PROGRESS_SECONDS
         members = self._members
         done = sum(member.steps / member.total_steps for member in members) / len(members)
         epoch = round(done * members[0].plan.epochs, 2)

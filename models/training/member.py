@@ -11,6 +11,7 @@ from bpserve.models.network.backprop import Backprop
 from bpserve.models.network.network import Network
 from bpserve.models.network.optimisers import new_optimiser
 from bpserve.models.network.sparse import SparseLayer
+from bpserve.models.targets.target import Target
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.penalties import Penalties
 from bpserve.models.training.plan import Plan
@@ -23,17 +24,14 @@ _AVERAGED_SHARE = 0.1  # of the steps so far: more is smoother, but lags
 _SPARSE_REACH = 0.02  # a rare input keeps its first weights, so they must say almost nothing
 
 
-def layer_sizes(plan: Plan, inputs: int, classes: int) -> list[int]:
-    outputs = 1 if plan.output == "logistic" and classes == 2 else classes
-    return [inputs, *plan.hidden_layers, outputs]
+def layer_sizes(plan: Plan, inputs: int, target: Target) -> list[int]:
+    return [inputs, *plan.hidden_layers, target.output_units(plan.output)]
 
 
-def new_backprop(
-    plan: Plan, examples: Examples, classes: int, rng: np.random.Generator
-) -> Backprop:
+def new_backprop(plan: Plan, examples: Examples, rng: np.random.Generator) -> Backprop:
     """A network of the plan's shape, with random weights."""
     dtype = np.float64 if plan.output == "logistic" else np.float32
-    sizes = layer_sizes(plan, examples.width, classes)
+    sizes = layer_sizes(plan, examples.width, examples.target)
     backprop = Backprop(sizes, plan.activation, plan.output, dtype)
     for layer in backprop.layers:
         reach = plan.weight_range or math.sqrt(3 / layer.shape[1])
@@ -86,32 +84,32 @@ class Member:
         network.weights[0][:, self.examples.withheld] = 0
         return network
 
-    def advance(self, share: float, pulse: Callable[[], None]) -> None:
+    def advance(self, share: float, on_progress: Callable[[], None]) -> None:
         """Train up to this share of the plan's steps, or until a stop rule is met."""
         backprop = self.backprop
         loss, seen = loss_before, seen_before = self.totals
         until = math.ceil(share * self.total_steps)
         with np.errstate(all="ignore"):
             while self.steps < until and self.stopped_because is None:
-                inputs, sparse, labels, row_weights = next(self._batches)
-                dropout = self._dropout(len(labels))
-                batch_loss = backprop.run(inputs, labels, row_weights, dropout, sparse)
+                inputs, sparse, loss_of = next(self._batches)
+                dropout = self._dropout(len(inputs))
+                batch_loss = backprop.run(inputs, loss_of, dropout, sparse)
                 self.steps += 1
                 rate = self._rate()
-                self._penalties.add_to_gradient(len(labels))
+                self._penalties.add_to_gradient(len(inputs))
                 self._optimiser.step(backprop.weights, backprop.gradient, rate)
                 if backprop.sparse is not None:
                     backprop.sparse.step(self.plan.sparse_rate * rate / self.plan.learning_rate)
                 self._decay_and_average(rate)
                 loss += batch_loss
-                seen += len(labels)
+                seen += len(inputs)
                 self._epoch_loss += batch_loss
                 if self.steps % self.steps_per_epoch == 0:
                     self._end_epoch()
                 if not math.isfinite(loss):
                     break
                 self.totals = loss, seen
-                pulse()
+                on_progress()
         is_sane = loss - loss_before <= _ABSURD_LOSS * (seen - seen_before)
         if not (is_sane and np.abs(backprop.weights).max() < _ABSURD_WEIGHT):
             raise InputError(
@@ -122,7 +120,7 @@ class Member:
         if seen > seen_before:
             self.loss = (loss - loss_before) / (seen - seen_before)
 
-    def _draw_batches(self) -> Iterator[tuple[Floats, Sparse | None, Ints, Floats | None]]:
+    def _draw_batches(self) -> Iterator[tuple[Floats, Sparse | None, Callable[[Floats], float]]]:
         examples, size = self.examples, self.batch_size
         block_rows = max(examples.block_rows // size, 1) * size
         while True:
@@ -132,11 +130,14 @@ class Member:
                 inputs = examples.for_learning(rows, self.rng).astype(
                     self.backprop.weights.dtype, copy=False
                 )
-                labels, weights = examples.labels[rows], examples.row_weights(rows)
+                target = examples.target.take(rows)
                 for start in range(0, len(rows), size):
                     batch = slice(start, start + size)
-                    own_weights = None if weights is None else weights[batch]
-                    yield inputs[batch], self._thinned(rows[batch]), labels[batch], own_weights
+                    yield (
+                        inputs[batch],
+                        self._thinned(rows[batch]),
+                        target.loss(self.plan.output, batch),
+                    )
 
     def _thinned(self, rows: Ints) -> Sparse | None:
         sparse, dropped = self.examples.sparse(rows), self.plan.sparse_dropout

@@ -13,8 +13,8 @@ class Penalties:
     def __init__(self, plan: Plan, backprop: Backprop, examples: Examples, rows: int) -> None:
         self._plan, self._backprop, self._rows = plan, backprop, rows
         self._owners = examples.features
-        self._pulls = np.full(examples.width, plan.input_penalty)
-        self._pulls[examples.first_piece :] = plan.piece_penalty
+        self._penalties = np.full(examples.width, plan.input_penalty)
+        self._penalties[examples.first_piece :] = plan.piece_penalty
         if plan.link_penalty:
             self._is_link = np.ones_like(backprop.weights)
             for layer in backprop.as_layers(self._is_link):
@@ -25,9 +25,9 @@ class Penalties:
 
     def add_to_gradient(self, batch_rows: int) -> None:
         if self._plan.link_penalty:
-            pull = np.copysign(self._is_link, self._backprop.weights)
-            pull *= self._plan.link_penalty * batch_rows / self._rows
-            self._backprop.gradient += pull
+            penalty = np.copysign(self._is_link, self._backprop.weights)
+            penalty *= self._plan.link_penalty * batch_rows / self._rows
+            self._backprop.gradient += penalty
             self._backprop.gradient *= self._may_move
 
     def shrink(self, dose: float) -> None:
@@ -40,7 +40,7 @@ class Penalties:
             power = np.einsum("ij,ij->j", first, first)[1:] / len(first) + 1e-24
             by_field = np.bincount(self._owners, power)
             weakness = 1 / (0.2 + by_field * (len(by_field) / by_field.sum()))
-            pull = self._pulls / np.sqrt(power) + plan.field_penalty * weakness[self._owners]
+            penalty = self._penalties / np.sqrt(power) + plan.field_penalty * weakness[self._owners]
             kept = np.ones(first.shape[1], first.dtype)
-            np.maximum(1 - dose * pull, 0.1, out=kept[1:])
+            np.maximum(1 - dose * penalty, 0.1, out=kept[1:])
             first *= kept

@@ -32,7 +32,7 @@ class Plan:
     dropout: float = 0.0
     weight_decay: float = 0.0
     input_penalty: float = 0.0
-    """A steady pull towards zero on each input's weights."""
+    """An L1 penalty on the size of each input's weights."""
     piece_penalty: float = 0.0
     """The same for piecewise-linear inputs: the higher, the smoother the member."""
     field_penalty: float = 0.0

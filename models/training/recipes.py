@@ -22,8 +22,7 @@ _SPARSE_UNITS = 32  # a text's time and a version's size grow with them, and acc
 _SPARSE_RATE = 0.07  # higher learns rare words sooner, and is more overconfident
 _SPARSE_DROPOUT = 0.65  # more needs more epochs; less memorises
 _ROWS_FOR_ONE_MEMBER = 300_000  # from here on, a second one adds nothing
-_MOST_LINEAR_ROWS = 20_000  # with more, the hidden layers learn what is linear too
-_FEW_FIELDS = 10  # up to here, the pull on weak fields costs more than it gains
+_FEW_FIELDS = 10  # up to here, the penalty on weak fields costs more than it gains
 # Members differ in how smooth they are and how few fields they lean on, so their errors differ.
 _PIECE_PENALTIES = (0.02, 0.1, 0.04, 0.06)
 _FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
@@ -67,8 +66,6 @@ class Recipe:
     """Whether the hidden layer's size is still to be found."""
     sparse_plan: Plan | None = None
     """For bringing the sparse inputs in afterwards; None trains them with the others."""
-    linear_plan: Plan | None = None
-    races: bool = False
 
     def sparse_width(self, classes: int) -> int:
         """How many weights a sparse input has in one member."""
@@ -81,12 +78,8 @@ def choose_recipe(data: Dataset) -> Recipe:
     recipe = _classic(data, params) if data.options.recipe == "classic" else _modern(data, params)
     if data.options.recipe != "classic" and hashed_features(data):
         recipe = _with_sparse_inputs(recipe, data, params)
-    elif _may_choose_for_itself(data):
-        linear = replace(recipe.plans[0], hidden_layers=[], optimiser="adam", learning_rate=0.02)
-        is_small = len(data.labels) < _MOST_LINEAR_ROWS and len(data.classes) <= _MANY_CLASSES
-        recipe = replace(recipe, linear_plan=linear if is_small else None, races=True)
     if (decision := data.options.decision) and decision.flag_rate:
-        share = min(_FLAGGED_ROWS / decision.flag_rate / len(data.labels), 1) / len(recipe.plans)
+        share = min(_FLAGGED_ROWS / decision.flag_rate / len(data), 1) / len(recipe.plans)
         recipe = replace(recipe, holdout=max(recipe.holdout, min(share, 0.2)))
     given: dict[str, Any] = {
         name: value
@@ -97,7 +90,7 @@ def choose_recipe(data: Dataset) -> Recipe:
         given = {"patience": None, "target_error": None, "tolerance": None, **given}
     recipe = replace(recipe, plans=[replace(plan, **given) for plan in recipe.plans])
     # Each sparse input also takes the room of three weights for its hash and its rarity.
-    each = len(recipe.plans) * recipe.sparse_width(len(data.classes)) + 3
+    each = len(recipe.plans) * recipe.sparse_width(len(data.target.classes)) + 3
     hashed = sum(feature.form in ("tags", "text") for feature in data.schema.features)
     bins = recipe.budget.bins if params.numeric_bins is None else params.numeric_bins
     return replace(
@@ -105,17 +98,10 @@ def choose_recipe(data: Dataset) -> Recipe:
     )
 
 
-def _may_choose_for_itself(data: Dataset) -> bool:
-    """Not where the caller has shaped the network, or it is about to be made small."""
-    options = data.options
-    is_ours = options.params == Params() and not options.is_pruned
-    return is_ours and options.recipe in ("auto", "best")
-
-
 def _modern(data: Dataset, params: Params) -> Recipe:
     if params.updates is not None:
         raise invalid_option("params.updates", 'needs "recipe": "classic".')
-    effort, rows, schema = EFFORTS[data.options.recipe], len(data.labels), data.schema
+    effort, rows, schema = EFFORTS[data.options.recipe], len(data), data.schema
     members = params.members or effort.members
     vector_inputs = sum(feature.size for feature in schema.features if feature.form == "vector")
     # Many classes, or many rows of pixels or embeddings, have more to tell than a narrow net holds.
@@ -123,7 +109,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     # Pruning finds a simpler network inside a wide one.
     narrowing = 1 if data.options.is_pruned else min(rows / _ROWS_FOR_FULL_WIDTH, 1) ** 0.5
     width = max(16 * round(effort.widths[rows >= 10_000] * narrowing / 16), _FEWEST_UNITS)
-    if len(data.classes) > _MANY_CLASSES or is_rich:
+    if len(data.target.classes) > _MANY_CLASSES or is_rich:
         width = 2 * effort.widths[1]
     batch_size = params.batch_size or min(max(2 ** round(math.log2(3.5 * rows**0.5)), 16), 512)
     epochs = max(effort.epochs * (1500 / rows) ** 0.5, effort.epochs / 16) * (1 + is_rich)
@@ -167,7 +153,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
 
 def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe:
     """Rare inputs are learnt in a few passes, and after that only memorised."""
-    rows, plan = len(data.labels), recipe.plans[0]
+    rows, plan = len(data), recipe.plans[0]
     effort = EFFORTS[data.options.recipe]
     epochs = effort.sparse_epochs * (10_000 / rows) ** (0.3 if rows < 10_000 else 0.4)
     sparse = partial(
@@ -177,7 +163,7 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
         sparse_rate=_SPARSE_RATE * (1 + data.options.pretrained),  # to keep up with the vectors
         sparse_dropout=_SPARSE_DROPOUT,
         # Rules are derived through the hidden units, so no path may go round them.
-        has_direct_path=len(data.classes) <= _MANY_CLASSES and not data.options.rules,
+        has_direct_path=len(data.target.classes) <= _MANY_CLASSES and not data.options.rules,
         dropout=0.1,
         checks=6,
         patience=2,
@@ -194,7 +180,7 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
             field_penalty=0,
         )
         return replace(recipe, sparse_plan=later)
-    width = _SPARSE_UNITS * (1 + (len(data.classes) > _MANY_CLASSES))
+    width = _SPARSE_UNITS * (1 + (len(data.target.classes) > _MANY_CLASSES))
     members = params.members or (effort.sparse_members if rows < _ROWS_FOR_ONE_MEMBER else 1)
     plans = [sparse(one, hidden_layers=[width]) for one in recipe.plans[:members]]
     holdout = min(max(1_000 / rows, 0.1), 8_000 / rows, 0.4) / members
@@ -202,7 +188,7 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
 
 
 def _classic(data: Dataset, params: Params) -> Recipe:
-    rows = len(data.labels)
+    rows = len(data)
     if params.updates and params.batch_size:
         raise InputError("invalid_option", "Give params.updates or params.batch_size, not both.")
     batch_size = min(params.batch_size or (rows if params.updates == "batch" else 1), rows)

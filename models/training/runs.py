@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bpserve.models.arrays import Bools, Ints
-from bpserve.models.fields.values import Values
+from bpserve.models.encoding.values import Values
+from bpserve.models.targets.target import Target
 from bpserve.models.training.groups import excess_agreement
 
 _FAR_BEYOND_CHANCE = 0.15
@@ -27,13 +28,13 @@ class Runs:
     is_sorted_by_class: bool
 
 
-def find_runs(order: Ints, labels: Ints, values: Values) -> Runs | None:
+def find_runs(order: Ints, target: Target, values: Values) -> Runs | None:
     """Blocks to hold out, if neighbours in this order share a class far beyond chance."""
-    if excess_agreement(order[:-1], order[1:], labels) < _FAR_BEYOND_CHANCE:
+    if excess_agreement(order[:-1], order[1:], target) < _FAR_BEYOND_CHANCE:
         return None
-    rows, ordered = len(order), labels[order]
+    rows, labels, counts = len(order), target.labels, target.counts
+    ordered = labels[order]
     blocks, is_inner = np.empty(rows, np.intp), np.ones(rows, bool)
-    counts = np.bincount(labels)
     if np.count_nonzero(np.diff(ordered)) < _RUNS_OF_A_SORTED_CLASS * len(counts):
         # Each block takes a stretch of every class, or holding it out would hold out a class.
         by_class = order[np.argsort(ordered, kind="stable")]
@@ -45,7 +46,7 @@ def find_runs(order: Ints, labels: Ints, values: Values) -> Runs | None:
         )
         blocks[by_class] = (ranks + 0.5) * count / np.repeat(counts, counts)
         return Runs(blocks, is_inner, is_sorted_by_class=True)
-    reach = _reach(ordered)
+    reach = _reach(target.take(order))
     count = min(max(rows // (_BLOCK_REACHES * reach), _FEWEST_BLOCKS), _MOST_BLOCKS)
     blocks[order], place = np.divmod(np.arange(rows) * count, rows)
     edge = min(reach * count, rows // _BLOCK_REACHES)
@@ -53,15 +54,14 @@ def find_runs(order: Ints, labels: Ints, values: Values) -> Runs | None:
     return Runs(blocks, is_inner, is_sorted_by_class=False)
 
 
-def _reach(labels: Ints) -> int:
+def _reach(target: Target) -> int:
     """The distance in rows at which most of the neighbours' likeness is gone."""
-    chance = np.square(np.bincount(labels) / len(labels)).sum()
 
     def excess(lag: int) -> float:
-        return float(np.mean(labels[lag:] == labels[:-lag]) - chance)
+        return float(target.agree(slice(lag, None), slice(-lag)).mean()) - target.chance_agreement
 
     lag, faint = 2, excess(1) / 4
-    while lag < len(labels) / _FEWEST_BLOCKS and excess(lag) > faint:
+    while lag < len(target) / _FEWEST_BLOCKS and excess(lag) > faint:
         lag *= 2
     return lag
 

@@ -12,18 +12,20 @@ from msgspec import structs
 
 from bpserve.models.arrays import Floats, Ints
 from bpserve.models.encoding.tags import has_long_tail
-from bpserve.models.errors import Findings, quote
+from bpserve.models.encoding.target import leave_one_out_means
+from bpserve.models.errors import Diagnostics, quote
 from bpserve.models.fields.categorical import CategoricalField
+from bpserve.models.fields.column_stats import ColumnStats
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.field import Field
 from bpserve.models.fields.ignored import IgnoredField
 from bpserve.models.fields.numeric import NumericField
-from bpserve.models.fields.survey import Survey
 from bpserve.models.fields.text import TextField
 from bpserve.models.limits import Limits
+from bpserve.models.targets.target import Target
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.groups import copies
-from bpserve.models.training.regression import BAR, LEAST_GAIN, Regression, targets_of
+from bpserve.models.training.linear_probe import BAR, LEAST_GAIN, LinearProbe
 
 _FEWEST_ROWS = 100  # under this the tests see nothing, so every field keeps what it has
 _MOST_ROWS = 4_000
@@ -32,10 +34,10 @@ _ROWS_FOR_EVERY_CYCLE = 30_000  # so many shrug off an idle one, and learn one t
 _FEWEST_CODES = 10  # between the ends; fewer each get a piecewise-linear input anyway
 
 
-def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
+def screened(data: Dataset, limits: Limits, diagnostics: Diagnostics) -> Dataset:
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(data.labels))[:_MOST_CODE_ROWS]
-    duplicates = copies(data.schema, data.values.take(rows), data.labels[rows])
+    rows = rng.permutation(len(data))[:_MOST_CODE_ROWS]
+    duplicates = copies(data.schema, data.values.take(rows), data.target.labels[rows])
     rows = rows[np.sort(np.unique(duplicates, return_index=True)[1])]
     if len(rows) < _FEWEST_ROWS:
         return data
@@ -48,7 +50,7 @@ def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
         if (
             isinstance(field, NumericField)
             and is_inferred
-            and _are_codes(columns[0], data.labels, rows)
+            and _are_codes(columns[0], data.target, rows)
         ):
             changed[field.name], new_codes[field.name] = _with_codes(
                 field, columns[0], data, limits
@@ -61,14 +63,12 @@ def screened(data: Dataset, limits: Limits, findings: Findings) -> Dataset:
     if (hashed and len(data.schema.used_fields) > 1) or any(
         isinstance(field, DateField) for field in data.schema.used_fields
     ):
-        regression = Regression(data, hashed, rows[:_MOST_ROWS], rng)
-        changed |= regression.without_idle_parts(
-            keeps_cycles=len(data.labels) >= _ROWS_FOR_EVERY_CYCLE
-        )
-        gains = {feature: regression.gain_from(feature) for feature in hashed}
-        is_led_by_columns = has_columns and regression.explained() > sum(gains.values())
+        probe = LinearProbe(data, hashed, rows[:_MOST_ROWS], rng)
+        changed |= probe.without_idle_parts(keeps_cycles=len(data) >= _ROWS_FOR_EVERY_CYCLE)
+        gains = {feature: probe.gain_from(feature) for feature in hashed}
+        is_led_by_columns = has_columns and probe.explained() > sum(gains.values())
         if has_columns or any(gains.values()):
-            changed |= _without_silent_text(data, gains, findings)
+            changed |= _without_silent_text(data, gains, diagnostics)
     data = replace(data, is_led_by_columns=is_led_by_columns)
     return _rebuilt(data, changed, new_codes) if changed else data
 
@@ -84,7 +84,7 @@ def hashed_features(data: Dataset) -> list[int]:
 
 
 def _without_silent_text(
-    data: Dataset, gains: dict[int, float], findings: Findings
+    data: Dataset, gains: dict[int, float], diagnostics: Diagnostics
 ) -> dict[str, Field]:
     ignored: dict[str, Field] = {}
     for feature, gain in gains.items():
@@ -92,7 +92,7 @@ def _without_silent_text(
         if not gain and isinstance(field, TextField) and field.name not in data.options.fields:
             reason = "text that adds nothing to the other fields"
             ignored[field.name] = IgnoredField(name=field.name, reason=reason)
-            findings.warn(
+            diagnostics.warn(
                 "ignored_field",
                 f"Field {quote(field.name)} is ignored: it is {reason}. Keep it with "
                 f'"fields": {{"{field.name}": "text"}}.',
@@ -100,7 +100,7 @@ def _without_silent_text(
     return ignored
 
 
-def _are_codes(numbers: Floats, labels: Ints, rows: Ints) -> bool:
+def _are_codes(numbers: Floats, classes: Target, rows: Ints) -> bool:
     """Whether a row's class is told better by rows of its very value than by nearby values."""
     if (numbers[rows[:50]] % 1 > 0).any():
         return False
@@ -115,7 +115,7 @@ def _are_codes(numbers: Floats, labels: Ints, rows: Ints) -> bool:
         or np.abs(values).max() >= 2**53
     ):
         return False
-    targets, gains, total = targets_of(labels[rows]), np.zeros(len(rows)), 0.0
+    targets, gains, total = classes.take(rows).indicators(), np.zeros(len(rows)), 0.0
     for target in targets.T:
         sums = np.bincount(places, target)
         # The rows of the values on either side: a trend or a step would show there too.
@@ -124,7 +124,7 @@ def _are_codes(numbers: Floats, labels: Ints, rows: Ints) -> bool:
             np.convolve(counts, window, "same") - counts + 3
         )
         left = target - nearby[places]
-        own = (np.bincount(places, left)[places] - left) / (counts[places] + 2)
+        own = leave_one_out_means(places, left[:, None])[:, 0]
         gains += left**2 - (left - own) ** 2
         total += float(left @ left)
     is_clear = gains.sum() > BAR * math.sqrt(len(gains)) * gains.std()
@@ -135,10 +135,10 @@ def _with_codes(
     field: NumericField, numbers: Floats, data: Dataset, limits: Limits
 ) -> tuple[Field, Any]:
     conventions, portable = data.table.conventions, data.options.portable
-    survey = Survey(
-        field.name, numbers, True, conventions, True, None, limits, Findings(), {}, portable
+    stats = ColumnStats(
+        field.name, numbers, True, conventions, True, None, limits, Diagnostics(), {}, portable
     )
-    codes = CategoricalField.beside(survey)
+    codes = CategoricalField.beside(stats)
     return structs.replace(field, codes=codes), codes.codes_of(numbers)
 
 
@@ -149,4 +149,4 @@ def _rebuilt(data: Dataset, changed: dict[str, Field], new_codes: dict[str, Any]
     columns = {(one.field.name, one.form, one.name): column for one, column in pairs}
     columns |= {(name, "code", name): codes for name, codes in new_codes.items()}
     parts = [columns[one.field.name, one.form, one.name] for one in schema.features]
-    return replace(data, schema=schema, values=schema.values_of(parts, len(data.labels)))
+    return replace(data, schema=schema, values=schema.values_of(parts, len(data)))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.errors import Findings, invalid_option, quote
+from bpserve.models.errors import Diagnostics, invalid_option, quote
+from bpserve.models.fields.column_stats import ColumnStats
 from bpserve.models.fields.date import DateField
 from bpserve.models.fields.numeric import NumericField
-from bpserve.models.fields.survey import Survey
 from bpserve.models.limits import Limits
+from bpserve.models.table.order import rises_and_falls
 from bpserve.models.training.dataset import Dataset
 from bpserve.models.training.examples import Fold
 from bpserve.models.training.groups import copies, find_entity, groups_by, joined, numbered
@@ -18,6 +19,7 @@ from bpserve.models.training.runs import Runs, find_runs
 NOT_HELD_OUT = "No rows were held out."
 
 _FEWEST_DISTINCT_ROWS = 20  # under this, the rows are all needed to learn from
+_FEWEST_FAIR_ROWS = 50  # with fewer, a figure from rows that were chosen is better than none
 _FILE = "the file"
 _FEWEST_DATES = 24  # fewer are periods that new rows share, more than a line of time
 _LATEST_SHARE = 0.2
@@ -31,12 +33,15 @@ class Splitter:
     groups: Ints
     """Rows that share a number are not separate cases, and stay on one side."""
     duplicates: Ints
-    labels: Ints
+    strata: Ints
+    """Each gets its share of every fold."""
     runs: Runs | None = None
     times: Floats | None = None
     """For holding out the latest rows."""
     entity: tuple[str, Ints] | None = None
     """A field that lies on both sides, although new rows may bring new values of it."""
+    is_judged: Bools | None = None
+    """The rows that may be scored when they are held out. None is all."""
 
     def usual_share(self, share: float, members: int) -> float:
         """What each member holds out, where `share` would do for independent rows."""
@@ -47,24 +52,24 @@ class Splitter:
         return max(share, min(_ENOUGH_BLOCKS / (self.groups.max() + 1) / members, 0.25))
 
     def folds(self, members: int, share: float, rng: np.random.Generator) -> list[Fold]:
-        """One for each member. Nothing is held out of a table that is too small."""
-        rows = len(self.labels)
+        """At most one for each member. Nothing is held out of a table that is too small."""
+        rows = len(self.strata)
         held_out = self._held_out(members, share, rng) if share else []
-        is_judged = np.ones(rows, bool) if self.runs is None else self.runs.is_inner
+        is_judged = np.ones(rows, bool) if self.is_judged is None else self.is_judged
+        is_judged = is_judged if self.runs is None else is_judged & self.runs.is_inner
         folds = [
             Fold(np.flatnonzero(~is_out), rng.permutation(np.flatnonzero(is_out & is_judged)))
             for is_out in held_out
         ]
         folds = [fold for fold in folds if len(fold.training) and len(fold.held_out)]
-        folds = folds or [Fold.whole(rows)]
-        return [folds[member % len(folds)] for member in range(members)]
+        return folds or [Fold.whole(rows)]
 
     def _held_out(self, members: int, share: float, rng: np.random.Generator) -> list[Bools]:
         if self.times is not None:
             return [_latest(self.times, self.duplicates, share)]
         count = max(2, round(1 / share))
         if self.runs is None:
-            folds = _dealt(self.groups, self.labels, count, rng)
+            folds = _dealt(self.groups, self.strata, count, rng)
         else:
             folds = self.groups % count
         used = np.unique(folds[folds >= 0])
@@ -81,7 +86,14 @@ class Splitter:
 
 
 def choose_splitter(data: Dataset, limits: Limits) -> Splitter:
-    labels, split = data.labels, data.options.split
+    splitter, are_fair = _by_order_and_groups(data, limits), data.are_fair
+    return (
+        replace(splitter, is_judged=are_fair) if are_fair.sum() >= _FEWEST_FAIR_ROWS else splitter
+    )
+
+
+def _by_order_and_groups(data: Dataset, limits: Limits) -> Splitter:
+    labels, split = data.target.labels, data.options.split
     duplicates = copies(data.schema, data.values, labels)
     if split is not None and split.time is not None:
         times = _times(data, split.time, limits)
@@ -91,8 +103,8 @@ def choose_splitter(data: Dataset, limits: Limits) -> Splitter:
         description = f"The latest rows by {quote(split.time)}."
         return Splitter(description, blocks, duplicates, labels, times=times)
     if split is not None and split.group is not None:
-        groups = joined(duplicates, groups_by(data, split.group, findings := Findings()))
-        findings.raise_errors()
+        groups = joined(duplicates, groups_by(data, split.group, diagnostics := Diagnostics()))
+        diagnostics.raise_errors()
         if groups.max() < 3:
             raise invalid_option("split.group", "needs at least four separate groups.")
         return Splitter(f"Whole groups by {quote(split.group)}.", groups, duplicates, labels)
@@ -113,7 +125,7 @@ def _contiguous(
 ) -> Splitter | None:
     """Copies are left out of the search for runs: they already stay together."""
     originals = np.sort(np.unique(duplicates, return_index=True)[1])
-    labels, values = data.labels[originals], data.values
+    target, values = data.target.take(originals), data.values
     values = values if len(originals) == len(values) else values.take(originals)
     place = np.empty(len(originals), np.intp)
     place[duplicates[originals]] = np.arange(len(originals))
@@ -126,7 +138,7 @@ def _contiguous(
             if len(np.unique(moments)) >= _FEWEST_DATES:
                 orders[quote(field.name)] = np.argsort(moments, kind="stable")
     for name, order in orders.items():
-        runs = find_runs(order, labels, values)
+        runs = find_runs(order, target, values)
         # A class that is simply all that lies before some date is no run.
         if runs is None or (runs.is_sorted_by_class and name != _FILE):
             continue
@@ -134,10 +146,16 @@ def _contiguous(
         runs = replace(runs, blocks=runs.blocks[rows], is_inner=runs.is_inner[rows])
         if runs.is_sorted_by_class:
             description = "Contiguous runs of each class, because the file is sorted by class."
-            return Splitter(description, runs.blocks, duplicates, data.labels, runs, entity=entity)
+            return Splitter(
+                description, runs.blocks, duplicates, data.target.labels, runs, entity=entity
+            )
         cause = f"neighbours in the order of {name} share a class far beyond chance"
         return Splitter(
-            f"Contiguous runs of rows, because {cause}.", runs.blocks, duplicates, data.labels, runs
+            f"Contiguous runs of rows, because {cause}.",
+            runs.blocks,
+            duplicates,
+            data.target.labels,
+            runs,
         )
     return None
 
@@ -157,8 +175,8 @@ def _is_sorted_by(groups: Ints) -> bool:
 
 def _has_clock(data: Dataset) -> bool:
     """Whether some input keeps rising with the row, as time does."""
-    steps = np.diff(data.values.numbers, axis=0)
-    return bool((~(steps < 0).any(axis=0) & ((steps > 0).mean(axis=0) > 0.5)).any())
+    moves = map(rises_and_falls, data.values.numbers.T)
+    return any(not falls and rises > len(data) / 2 for rises, falls in moves)
 
 
 def _kept_together(blocks: Ints, duplicates: Ints) -> Ints:
@@ -179,12 +197,12 @@ def _times(data: Dataset, name: str, limits: Limits) -> Floats:
 def _read_anew(data: Dataset, name: str, limits: Limits) -> Floats:
     """A field of another kind, or an ignored one, may hold numbers or dates."""
     for kind in (NumericField, DateField):
-        findings, numbers = Findings(), dict[str, Floats]()
-        shared = data.table.conventions, True, data.options.date_order, limits, findings, numbers
-        kind.fit(Survey(name, data.table.columns[name], True, *shared))
-        if not findings.errors and not findings.warnings:
+        diagnostics, numbers = Diagnostics(), dict[str, Floats]()
+        shared = data.table.conventions, True, data.options.date_order, limits, diagnostics, numbers
+        kind.fit(ColumnStats(name, data.table.columns[name], True, *shared))
+        if not diagnostics.errors and not diagnostics.warnings:
             break
-    findings.raise_errors()
+    diagnostics.raise_errors()
     return numbers[name]
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from bpserve.models.limits import Limits
 from bpserve.models.network.backprop import Backprop, weight_count
 from bpserve.models.network.network import Network
-from bpserve.models.training.calibration import fit_temperature
 from bpserve.models.training.examples import Examples
-from bpserve.models.training.loop import Fit, Runtime, fit, held_out_scores
+from bpserve.models.training.loop import Fit, Runtime, fit
 from bpserve.models.training.member import Member, layer_sizes, new_backprop
 from bpserve.models.training.plan import Plan
 from bpserve.models.training.recipes import Recipe
@@ -24,7 +23,6 @@ _GROWTH = (2, 4, 8, 16, 32, 64)
 class Trainer:
     """What every fit within one job shares."""
 
-    classes: int
     limits: Limits
     runtime: Runtime
     rng: np.random.Generator
@@ -34,7 +32,7 @@ class Trainer:
         if recipe.sparse_plan is None or not views[0].sparse_width:
             return fit_first(recipe.plans, views)
         first = fit_first(recipe.plans, [view.without_sparse() for view in views])
-        shape = views[0].sparse_width, 1, recipe.sparse_width(self.classes)
+        shape = views[0].sparse_width, 1, recipe.sparse_width(len(views[0].target.classes))
         self.limits.check("weights", math.prod(shape) * len(views), "weights in the network")
         silent = np.zeros(shape, np.float32)
         networks = [replace(network, sparse_weights=silent) for network in first.networks]
@@ -45,10 +43,10 @@ class Trainer:
         return replace(later, history=first.history + checks, epochs=first.epochs + later.epochs)
 
     def fit_new(self, plans: list[Plan], views: list[Examples], stage: str = "training") -> Fit:
-        sizes = layer_sizes(plans[0], views[0].width + views[0].sparse_width, self.classes)
+        sizes = layer_sizes(plans[0], views[0].width + views[0].sparse_width, views[0].target)
         self.limits.check("weights", weight_count(sizes) * len(plans), "weights in the network")
         members = [
-            Member(plan, new_backprop(plan, examples, self.classes, rng), examples, rng)
+            Member(plan, new_backprop(plan, examples, rng), examples, rng)
             for plan, examples, rng in zip(plans, views, self.rng.spawn(len(plans)), strict=True)
         ]
         return fit(members, self.runtime, stage)
@@ -66,8 +64,7 @@ class Trainer:
         for index, units in enumerate(_GROWTH):
             sized = [replace(plan, hidden_layers=[units]) for plan in plans]
             fits.append(self.fit_new(sized, views, f"training {units} hidden units"))
-            scores, rows = held_out_scores(fits[-1])
-            loss = fit_temperature(scores, views[0].labels[rows], views[0].row_weights(rows))[1]
+            loss = fits[-1].out_of_fold(is_nested=False).fit_temperature()[1]
             if loss < 0.95 * best_loss - 0.005:
                 best, best_loss = index, loss
             if index - best == 2 or best_loss < 0.01:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bpserve.models.evaluation.metrics import Counted
 from bpserve.models.table.cells import Label
+from bpserve.models.targets.metrics import Counted
 
 Point = tuple[float, float]
 

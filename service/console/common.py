@@ -7,7 +7,7 @@ from flask import Blueprint, Response, redirect, render_template, request, url_f
 from werkzeug.wrappers import Response as AnyResponse
 
 from bpserve.models.rules.rendering import condition_text
-from bpserve.models.table.labels import label_text
+from bpserve.models.targets.labels import label_text
 from bpserve.service.console import charts
 from bpserve.service.problems import Problem
 from bpserve.service.store.registry import ModelDetail

@@ -8,7 +8,7 @@ import numpy as np
 from bpserve.models.arrays import Floats
 from bpserve.models.export.network_document import network_document
 from bpserve.models.model import Model
-from bpserve.models.table.labels import label_text
+from bpserve.models.targets.labels import label_text
 from bpserve.service.console.charts import Point
 
 _MOST_NODES = 30

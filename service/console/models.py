@@ -29,7 +29,7 @@ def model(name: str) -> Response:
     detail = service.registry.detail(name)
     live = service.registry.version(name, LIVE) if LIVE in detail["aliases"] else None
     remembers = bool(live and live.get("options", {}).get("remember"))
-    real = performance(service.memory, name, by)
+    real = performance(service.prediction_log, name, by)
     return page("model.html", model=detail, performance=real, remembers=remembers)
 
 

@@ -2,7 +2,7 @@
 
 from flask import Response
 
-from bpserve.service.console import memory, models, sessions, training, versions  # noqa: F401
+from bpserve.service.console import labelling, models, sessions, training, versions  # noqa: F401
 from bpserve.service.console.common import blueprint, page
 from bpserve.service.problems import Problem
 

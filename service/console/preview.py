@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from bpserve.models.errors import Findings, InputError, Notice
+from bpserve.models.errors import Diagnostics, InputError, Notice
 from bpserve.models.fields.field import FieldReport
 from bpserve.models.fields.schema import Schema
 from bpserve.models.formats.parsed import Expected
@@ -10,7 +10,7 @@ from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import find_column
-from bpserve.models.table.labels import find_classes
+from bpserve.models.targets.labels import find_classes
 from bpserve.models.training.dataset import infer_fields
 from bpserve.service.formats.upload import Upload
 from bpserve.service.options import validate_training
@@ -42,7 +42,7 @@ def _fill(preview: Preview, upload: Upload, limits: Limits) -> None:
     options = validate_training(
         {key: one for key, one in body.options.items() if key not in ("model", "token")}
     )
-    parsed, findings = body.table(options, Expected.for_training(options)), Findings()
+    parsed, diagnostics = body.table(options, Expected.for_training(options)), Diagnostics()
     table = parsed.table.flattened(limits, set(map(loose_name, options.fields)))
     limits.check("fields", len(table.columns), "fields")
     preview.rows, preview.sheet, preview.given = table.rows, parsed.sheet, options.fields
@@ -50,11 +50,11 @@ def _fill(preview: Preview, upload: Upload, limits: Limits) -> None:
     # Listed first, so that a kind can be chosen even where inference fails.
     preview.fields = [{"name": name, "kind": "", "required": True} for name in table.columns]
     others = {name: column for name, column in table.columns.items() if name != target}
-    fields = infer_fields(replace(table, columns=others), options, limits, findings, {})
+    fields = infer_fields(replace(table, columns=others), options, limits, diagnostics, {})
     described = {one["name"]: one for one in Schema(fields).describe()}
     preview.fields = [described.get(one["name"], one) for one in preview.fields]
-    preview.warnings = parsed.notes + findings.warnings
+    preview.warnings = parsed.notes + diagnostics.warnings
     with parsed:
-        findings.raise_errors()
+        diagnostics.raise_errors()
     if target is not None:
-        find_classes(table.columns[target], options, limits, findings)
+        find_classes(table.columns[target], options, limits, diagnostics)

@@ -8,7 +8,7 @@ from bpserve.models.fields.schema import Schema
 from bpserve.models.formats.jsontext import parse_json
 from bpserve.models.limits import Limits
 from bpserve.models.table.columns import Table
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import PredictRequest
 
 

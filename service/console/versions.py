@@ -17,8 +17,8 @@ from bpserve.models.validation import validate
 from bpserve.service.console.common import VERSION, blueprint, form, page
 from bpserve.service.console.drawing import draw_network
 from bpserve.service.console.trial import try_record
-from bpserve.service.operations.catalog import Loaded
 from bpserve.service.operations.evaluating import evaluate
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import PredictRequest
 from bpserve.service.web.replies import current_service
 from bpserve.service.web.reply_size import check_reply_size
@@ -28,7 +28,7 @@ from bpserve.service.web.uploads import receive_upload
 @blueprint.route(VERSION, methods=["GET", "POST"])
 def version(name: str, version: int | str) -> Response:
     service = current_service()
-    loaded = service.catalog.get(name, version)
+    loaded = service.model_cache.get(name, version)
     document, trained = service.registry.version(name, loaded.number), loaded.model
     typed = form() if request.method == "POST" else {}
     return page(
@@ -70,7 +70,7 @@ def _uploaded(expected: Expected) -> Parsed:
 def score(name: str, version: int | str) -> Response:
     """The file's own columns with the answers beside them. A bad row gets its error."""
     service, options = current_service(), PredictRequest(on_error="record")
-    loaded, limits = service.catalog.get(name, version), service.limits
+    loaded, limits = service.model_cache.get(name, version), service.limits
     parsed = _uploaded(replace(loaded.expected, keeps_all=True))
     kept = kept_cells(parsed, list(parsed.passable_columns(limits)), limits)
     check_reply_size(loaded, options, parsed.table.rows, kept, limits)
@@ -83,7 +83,7 @@ def score(name: str, version: int | str) -> Response:
 @blueprint.post(f"{VERSION}/check")
 def check(name: str, version: int | str) -> Response:
     service = current_service()
-    loaded = service.catalog.get(name, version)
+    loaded = service.model_cache.get(name, version)
     parsed = _uploaded(loaded.expected.with_target())
     with parsed:
         evaluation = evaluate(loaded, parsed.table, service.limits)

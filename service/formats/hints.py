@@ -12,24 +12,24 @@ _QUICK_BYTES = 1 << 20
 _QUICK_EPOCHS = 1_000
 
 
-class Glance(NamedTuple):
+class JobHints(NamedTuple):
     model: str | None
     is_quick: bool
     """Whether it should take seconds at most, and so may overtake other jobs."""
 
 
-def glance_at(upload: Upload, limits: Limits) -> Glance:
+def hints_of(upload: Upload, limits: Limits) -> JobHints:
     """Checks the options, unless they are inside a JSON body too large for a web worker. The
     model is then None, unless the query names it."""
     options, is_small = upload.source.options, upload.size <= _QUICK_BYTES
     if upload.source.format == "json":
         if not is_small:
-            return Glance(model_in(options) if "model" in options else None, False)
+            return JobHints(model_in(options) if "model" in options else None, False)
         options = Body(upload.source, upload.read(), limits).options
     request = validate_training(options)
     params = request.params
     is_usual = params == Params(epochs=params.epochs) and (params.epochs or 0) <= _QUICK_EPOCHS
-    return Glance(
+    return JobHints(
         request.model, is_small and is_usual and request.recipe != "best" and not request.add
     )
 

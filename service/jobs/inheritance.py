@@ -10,15 +10,15 @@ from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
-from bpserve.models.table.labels import label_finder, label_text
+from bpserve.models.targets.labels import label_finder, label_text
 from bpserve.service.options import TrainRequest, validate_training
-from bpserve.service.store.memory.renames import Renames
+from bpserve.service.store.prediction_log.renames import Renames
 
 _ABOUT_CLASSES = ("decision", "class_weight")
 
 
 def inherited(live: Model, given: dict[str, Any], renamed: Renames) -> dict[str, Any]:
-    options = live.report.get("options") or _options_of_first_release(live)
+    options = live.report["options"]
     if renamed.new_names and validate_training({"add": given.get("add")}).add:
         options = _with_new_names(options, live, renamed)
     if loose_name(str(given.get("target", live.target))) != loose_name(live.target):
@@ -47,17 +47,6 @@ def _with_new_names(options: dict[str, Any], live: Model, renamed: Renames) -> d
     if isinstance(weights := options.get("class_weight"), dict):
         options["class_weight"] = {label_text(new_name(one)): weights[one] for one in weights}
     return options
-
-
-def _options_of_first_release(live: Model) -> dict[str, Any]:
-    """It recorded none, but its reports show most."""
-    report: Any = live.report
-    shown = {key: report[key] for key in ("target", "recipe", *_ABOUT_CLASSES) if key in report}
-    return shown | {
-        "defaults": live.schema.defaults,
-        "prune": "pruning" in report,
-        "rules": "rules" in report,
-    }
 
 
 def without_departed_fields(

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from bpserve.models.errors import InputError, quote
-from bpserve.models.evaluation.comparison import Sources, Verdict, compare
+from bpserve.models.evaluation.comparison import Verdict, compare
 from bpserve.models.export import bundle
-from bpserve.models.fields.live_schema import Precedent
+from bpserve.models.fields.live_schema import LiveSchema
 from bpserve.models.fields.schema import Schema
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.formats.reading import Body
@@ -19,16 +19,17 @@ from bpserve.models.model import Model
 from bpserve.models.options import Remember, remembering
 from bpserve.models.pipeline import Trained, train
 from bpserve.models.table.cells import loose_name
+from bpserve.models.training.dataset import History
 from bpserve.models.training.loop import Runtime
 from bpserve.service.jobs.inheritance import inherited, mention_inherited, without_departed_fields
-from bpserve.service.jobs.remembered import Material, Remembered
+from bpserve.service.jobs.training_set import Remembered, TrainingSet
 from bpserve.service.options import DEFAULT_MODEL, LIVE, TrainRequest, validate_training
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
 from bpserve.service.store.field_order import in_order_of
-from bpserve.service.store.memory import clock, renames, training_sets
-from bpserve.service.store.memory.renames import Renames
-from bpserve.service.store.memory.training_sets import TrainingSet
+from bpserve.service.store.prediction_log import clock, renames, training_sets
+from bpserve.service.store.prediction_log.renames import Renames
+from bpserve.service.store.prediction_log.training_sets import StagedSet
 from bpserve.service.store.registry import Candidate, Registry
 
 Found = TypeVar("Found")
@@ -92,9 +93,9 @@ class Training:
     def _train(
         self, body: Body, taken: dict[str, Any], live: Model | None
     ) -> tuple[TrainRequest, Trained]:
-        request, precedent = validate_training(taken | body.options), None
+        request, live_schema = validate_training(taken | body.options), None
         if live is not None and loose_name(request.target) == loose_name(live.target):
-            precedent = Precedent.of(
+            live_schema = LiveSchema.of(
                 live.report["fields"], body.options.get("fields", {}) is not None
             )
         elif live is not None and request.add:
@@ -103,45 +104,54 @@ class Training:
             raise InputError(
                 "invalid_option", 'add needs a model that was trained with "remember".'
             )
-        parsed = body.table(request, Expected.for_training(request, precedent))
+        parsed = body.table(request, Expected.for_training(request, live_schema))
         with parsed:
             if remember is None:
                 request = without_departed_fields(request, taken, parsed.table, self._limits)
                 return request, train(
-                    parsed.table, request, self._limits, self.runtime, parsed.notes, precedent
+                    parsed.table,
+                    request,
+                    self._limits,
+                    self.runtime,
+                    parsed.notes,
+                    History(live_schema),
                 )
-            material = Material.of(parsed.table, remember.id_field)
+            training_set = TrainingSet.of(parsed.table, remember.id_field)
             if request.add:
-                material = self._after_remembered(material, request, remember, live)
-            request = without_departed_fields(request, taken, material.table, self._limits)
-            with material.renumbering():
-                notes = parsed.notes + material.notes
-                sources = Sources(len(material.old_ids), material.chosen_rows)
+                training_set = self._after_remembered(training_set, request, remember, live)
+            request = without_departed_fields(request, taken, training_set.table, self._limits)
+            with training_set.renumbering():
+                notes = parsed.notes + training_set.notes
+                history = History(live_schema, len(training_set.old_ids), training_set.chosen_rows)
                 trained = train(
-                    material.table, request, self._limits, self.runtime, notes, precedent, sources
+                    training_set.table, request, self._limits, self.runtime, notes, history
                 )
-        self._stage(request, material, trained, remember)
+        self._stage(request, training_set, trained, remember)
         return request, trained
 
     def _after_remembered(
-        self, material: Material, request: TrainRequest, remember: Remember, live: Model | None
-    ) -> Material:
+        self,
+        training_set: TrainingSet,
+        request: TrainRequest,
+        remember: Remember,
+        live: Model | None,
+    ) -> TrainingSet:
         schema, assume = Schema([]) if live is None else live.schema, remember.assume
         remembered = self._read(lambda connection: Remembered.of(connection, request.model, assume))
-        return material.after_remembered(remembered, request, schema, self._limits)
+        return training_set.after_remembered(remembered, request, schema, self._limits)
 
     def _stage(
-        self, request: TrainRequest, material: Material, trained: Trained, remember: Remember
+        self, request: TrainRequest, training_set: TrainingSet, trained: Trained, remember: Remember
     ) -> None:
         self.runtime.report({"stage": "remembering"})
         model, keep_for = trained.model, int(remember.days * clock.DAY)
-        staged = TrainingSet(
+        staged = StagedSet(
             self.job, request.model, model.target, model.classes, not request.add, keep_for
         )
         size = self.persist(
-            lambda: training_sets.stage(self.database, staged, material.new_rows(trained))
+            lambda: training_sets.stage(self.database, staged, training_set.new_rows(trained))
         )
-        size *= material.table.rows / max(len(material.new_ids), 1)  # with those that stay
+        size *= training_set.table.rows / max(len(training_set.new_ids), 1)  # with those that stay
         if size > (most := self.settings.max_remembered_bytes):
             raise InputError(
                 "limit_exceeded",
@@ -160,7 +170,8 @@ class Training:
                 replace(live.model, classes=classes),
                 live.number,
                 trained.model,
-                trained.trial,
+                trained.learnt,
+                trained.out_of_fold,
                 self._limits,
                 self.runtime.sentence_encoder,
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bpserve.service.change_marker import ChangeMarker
 from bpserve.service.settings import Settings
-from bpserve.service.store.memory import clock
+from bpserve.service.store.prediction_log import clock
 
 _STATE = struct.Struct("qq")  # the time of its oldest prediction, and how many there are
 _LONGEST_WAIT_SECONDS = 5

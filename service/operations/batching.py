@@ -9,14 +9,14 @@ import numpy as np
 
 from bpserve.models.answers.predicting import Predictions
 from bpserve.models.arrays import Bools, Floats, Ints
-from bpserve.models.evaluation.tally import Tally
+from bpserve.models.encoding.values import Values
+from bpserve.models.evaluation.daily_stats import DailyStats
 from bpserve.models.fields.records import as_json_records
-from bpserve.models.fields.values import Values
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.operations.predicting import Served
-from bpserve.service.store.memory import blocks, clock, index
-from bpserve.service.store.memory.blocks import Block, Texts
-from bpserve.service.store.memory.predictions import Batch
+from bpserve.service.store.prediction_log import blocks, clock, index
+from bpserve.service.store.prediction_log.blocks import Block, Texts
+from bpserve.service.store.prediction_log.predictions import Batch
 
 _MOST_ROWS = 10_000  # in a transaction, which holds off every other writer
 _BYTES_A_ROW = 200  # in memory, besides its record and probabilities
@@ -43,10 +43,10 @@ def parts_of(served: Served) -> list[Part]:
     """Made at once, while the cells are still in the processor's cache."""
     version, made, at = served.version, served.predictions, clock.now()
     count = len(made.classes)
-    if count <= _MOST_ROWS and not made.findings.errors:
+    if count <= _MOST_ROWS and not made.diagnostics.errors:
         return [_part(version, made, at, served.keyed)]
-    # This is one request, since the lane joins only small and faultless ones.
-    answered = np.setdiff1d(np.arange(count), [one["record"] for one in made.findings.errors])
+    # This is one request, since the fast path joins only small and faultless ones.
+    answered = np.setdiff1d(np.arange(count), [one["record"] for one in made.diagnostics.errors])
     parts = []
     for start in range(0, len(answered), _MOST_ROWS):
         rows = answered[start : start + _MOST_ROWS]
@@ -102,7 +102,7 @@ def batch_of(parts: list[Part]) -> Batch:
     return Batch(
         Block(version.name, rows, version.number, keep_for),
         Texts(model.target, model.classes, ids, records, probabilities.tobytes()),
-        Tally.of(model, Values.joined([part.values for part in parts])),
+        DailyStats.of(model, Values.joined([part.values for part in parts])),
         secrets.randbits(63),
         keyed,
         remember.id_field is None,

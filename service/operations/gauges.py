@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily, SummaryMetricFamily
 
+from bpserve.models.evaluation.daily_stats import DailyStats
 from bpserve.models.evaluation.estimation import assess
-from bpserve.models.evaluation.tally import Tally
 from bpserve.service.operations.service import Service
-from bpserve.service.store.memory import clock, tallies
-from bpserve.service.store.memory.feedback import Feedback
+from bpserve.service.store.prediction_log import clock, daily_stats
+from bpserve.service.store.prediction_log.feedback import Feedback
 
 _RECENT_DAYS = 30
 _BY_VERSION = {
@@ -30,14 +30,14 @@ def stored_metrics(service: Service) -> Iterator[Metric]:
         "bpserve_training_seconds", "Training time.", totals.trainings, totals.training_seconds
     )
     gauges = [GaugeMetricFamily(*pair, labels=["model", "version"]) for pair in _BY_VERSION.items()]
-    for name, version, tally in _recent_tallies(service):
-        found = assess(tally)
+    for name, version, stats in _recent_stats(service):
+        found = assess(stats)
         figures = (
-            tally.outcomes,
-            None if found["outcomes_biased"] else tally.accuracy,
+            stats.outcomes,
+            None if found["outcomes_biased"] else stats.accuracy,
             found["estimate"] and found["estimate"]["accuracy"],
-            tally.promise["accuracy"],
-            tally.highest_psi(),
+            stats.promise["accuracy"],
+            stats.highest_psi(),
         )
         for gauge, figure in zip(gauges, figures, strict=True):
             if figure is not None:
@@ -45,13 +45,13 @@ def stored_metrics(service: Service) -> Iterator[Metric]:
     yield from gauges
 
 
-def _recent_tallies(service: Service) -> Iterator[tuple[str, int, Tally]]:
+def _recent_stats(service: Service) -> Iterator[tuple[str, int, DailyStats]]:
     service.recorder.backlogs.wait()
     first_day = clock.now() // clock.DAY - _RECENT_DAYS
     with service.database.engine.connect() as connection:
-        for name in tallies.models_since(connection, first_day):
+        for name in daily_stats.models_since(connection, first_day):
             by_version = defaultdict(list)
             for daily in Feedback.under_live(connection, name).totals(connection, first_day):
-                by_version[daily.version].append(daily.tally)
+                by_version[daily.version].append(daily.stats)
             for version, days in by_version.items():
-                yield name, version, Tally.summed(days)
+                yield name, version, DailyStats.summed(days)

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from bpserve.models.errors import (
     LISTED_ERRORS,
-    Findings,
+    Diagnostics,
     InputError,
     Notice,
     RecordError,
@@ -22,11 +22,11 @@ from bpserve.models.model import Model
 from bpserve.models.table.cells import Label, category_key, loose_name
 from bpserve.models.table.columns import Table, cells_of, find_column
 from bpserve.models.table.dates import to_seconds
-from bpserve.models.table.labels import outcome_reader
-from bpserve.service.operations.memory import Memory
+from bpserve.models.targets.labels import outcome_reader
+from bpserve.service.operations.prediction_log import PredictionLog
 from bpserve.service.settings import Settings
-from bpserve.service.store.memory import clock, outcomes, renames
-from bpserve.service.store.memory.outcomes import Report
+from bpserve.service.store.prediction_log import clock, outcomes, renames
+from bpserve.service.store.prediction_log.outcomes import Report
 
 _LISTED_IDS = 1_000
 _AT_ONCE = 10_000  # in a transaction, which holds off every other writer
@@ -55,49 +55,53 @@ def column_names(model: Model) -> list[str]:
 
 
 def report_outcomes(
-    memory: Memory, settings: Settings, name: str, table: Table, nulls_withdraw: bool = True
+    prediction_log: PredictionLog,
+    settings: Settings,
+    name: str,
+    table: Table,
+    nulls_withdraw: bool = True,
 ) -> Receipt:
-    model, findings = memory.live(name), Findings(every_error=True)
+    model, diagnostics = prediction_log.live(name), Diagnostics(every_error=True)
     assert model.remember is not None
-    with memory.database.engine.connect() as connection:
+    with prediction_log.database.engine.connect() as connection:
         renamed = renames.load(connection, name)
     expected = list(
         dict.fromkeys([*model.classes, *renamed.new_names, *renamed.new_names.values()])
     )
 
     def other_classes() -> list[Label]:
-        with memory.database.engine.connect() as connection:
+        with prediction_log.database.engine.connect() as connection:
             return outcomes.classes(connection, name)
 
     read = outcome_reader(expected, table.conventions.is_sheet, other_classes, settings.limits)
-    sent = _read(table, model, read, nulls_withdraw, findings, settings.limits)
+    sent = _read(table, model, read, nulls_withdraw, diagnostics, settings.limits)
     if not sent:
-        findings.raise_errors()
-    keys, places = memory.find(name, [one.id for one in sent])
+        diagnostics.raise_errors()
+    keys, places = prediction_log.find(name, [one.id for one in sent])
     unknown = list(dict.fromkeys(one.id for one, at in zip(sent, places, strict=True) if not at))
     order = sorted(range(len(sent)), key=places.__getitem__)  # so that each block is written once
-    if unknown and not _has_room(memory, settings, name, unknown, any(places), findings):
+    if unknown and not _has_room(prediction_log, settings, name, unknown, any(places), diagnostics):
         order = [at for at in order if places[at]]
     wait_for, too_early = int(model.remember.days * clock.DAY), []
     for start in range(0, len(order), _AT_ONCE):
         some = order[start : start + _AT_ONCE]
-        with memory.database.writing() as (connection, _):
+        with prediction_log.database.writing() as (connection, _):
             reports = [Report(keys[at], *sent[at][1:]) for at in some]
             placed = zip(some, outcomes.add(connection, name, reports, wait_for), strict=True)
         too_early += [sent[at].id for at, is_placed in placed if places[at] and not is_placed]
     if too_early:
-        findings.warn(
+        diagnostics.warn(
             "no_earlier_row",
             f"{len(too_early):,} outcome(s) went to no prediction, because their ids have none as "
             f"early as their 'at': {quote_some(too_early)}.",
         )
-    if findings.errors:
-        findings.warn("invalid_outcomes", f"{len(findings.errors)} outcome(s) were refused.")
+    if diagnostics.errors:
+        diagnostics.warn("invalid_outcomes", f"{len(diagnostics.errors)} outcome(s) were refused.")
     given = {sent[at].label: sent[at].id for at in order}
     if new := {
         label: one for label, one in given.items() if label is not None and label not in expected
     }:
-        findings.warn(
+        diagnostics.warn(
             "new_class",
             f"Live does not know {quote_some(list(new))}, given for the ids "
             f"{quote_some(list(new.values()))}. If that is a slip, send those outcomes again. To "
@@ -107,8 +111,8 @@ def report_outcomes(
         "model": name,
         "stored": len(order),
         "unknown_ids": unknown[:_LISTED_IDS],
-        "errors": sorted(findings.errors, key=lambda error: error["record"])[:LISTED_ERRORS],
-        "warnings": findings.warnings,
+        "errors": sorted(diagnostics.errors, key=lambda error: error["record"])[:LISTED_ERRORS],
+        "warnings": diagnostics.warnings,
     }
 
 
@@ -117,11 +121,11 @@ def _read(
     model: Model,
     read_label: Callable[[Any], Label],
     nulls_withdraw: bool,
-    findings: Findings,
+    diagnostics: Diagnostics,
     limits: Limits,
 ) -> list[_Sent]:
     """Where two are for the same id and time, the later."""
-    table.reject_strays(findings)
+    table.reject_strays(diagnostics)
     id_field = model.remember.id_field if model.remember else None
     if any(find_column(one, table.columns) is None for one in ("id", "label")):
         table = table.flattened(limits)
@@ -132,7 +136,7 @@ def _read(
     sent = {}
     for row, (record_id, cell, time) in enumerate(zip(ids, labels, times, strict=True)):
         if record_id is None:
-            findings.reject("id", [(row, "an outcome needs the id of its prediction.")])
+            diagnostics.reject("id", [(row, "an outcome needs the id of its prediction.")])
             continue
         field = "label"
         try:
@@ -141,7 +145,7 @@ def _read(
             field = "at"
             before = None if time is None else _moment(time)
         except ValueError as error:
-            findings.reject(field, [(row, f"for the id {quote(record_id)}, {error}")])
+            diagnostics.reject(field, [(row, f"for the id {quote(record_id)}, {error}")])
             continue
         sent[record_id, before] = _Sent(record_id, label, before)
     return list(sent.values())
@@ -186,21 +190,21 @@ def _cells(table: Table, name: str | None) -> Sequence[Any]:
 
 
 def _has_room(
-    memory: Memory,
+    prediction_log: PredictionLog,
     settings: Settings,
     name: str,
     unknown: list[str],
     are_some_known: bool,
-    findings: Findings,
+    diagnostics: Diagnostics,
 ) -> bool:
     """Whether the outcomes of unknown ids can wait for their predictions. Says so either way."""
-    with memory.database.engine.connect() as connection:
+    with prediction_log.database.engine.connect() as connection:
         waiting = outcomes.count_waiting(connection, name)
     most = int(settings.max_remembered_bytes * _WAITING_SHARE / _WAITING_BYTES)
     found = f"No record has {len(unknown):,} of the ids: {quote_some(unknown)}."
     if waiting + len(unknown) <= most:
         kept = "Their outcomes are kept, in case the predictions are still to come."
-        findings.warn("unknown_ids", f"{found} {kept}")
+        diagnostics.warn("unknown_ids", f"{found} {kept}")
         return True
     refusal = (
         f"{found} Their outcomes were not kept: at most {most:,} may wait for a prediction "
@@ -208,5 +212,5 @@ def _has_room(
     )
     if not are_some_known:
         raise InputError("limit_exceeded", refusal)
-    findings.warn("limit_exceeded", refusal)
+    diagnostics.warn("limit_exceeded", refusal)
     return False

@@ -7,11 +7,11 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from bpserve.models.evaluation.drift import Drift
+from bpserve.models.evaluation.daily_stats import DailyStats, Promise, RealMetrics
 from bpserve.models.evaluation.estimation import Assessment, assess
-from bpserve.models.evaluation.tally import Promise, RealMetrics, Tally
-from bpserve.service.operations.memory import Memory
-from bpserve.service.store.memory.feedback import Feedback
+from bpserve.models.fields.drift import Drift
+from bpserve.service.operations.prediction_log import PredictionLog
+from bpserve.service.store.prediction_log.feedback import Feedback
 
 Span = Literal["day", "week", "month"]
 
@@ -38,23 +38,23 @@ class Performance(TypedDict):
     periods: list[Period]
 
 
-def performance(memory: Memory, name: str, by: Span) -> Performance:
-    tallies = defaultdict(list)
-    with memory.reading(name) as connection:
-        for day, version, tally in Feedback.under_live(connection, name).totals(connection):
-            tallies[_STARTS[by](date(1970, 1, 1) + timedelta(day)), version].append(tally)
-    periods = [_period(*which, Tally.summed(tallies[which])) for which in sorted(tallies)]
+def performance(prediction_log: PredictionLog, name: str, by: Span) -> Performance:
+    by_period = defaultdict(list)
+    with prediction_log.reading(name) as connection:
+        for day, version, stats in Feedback.under_live(connection, name).totals(connection):
+            by_period[_STARTS[by](date(1970, 1, 1) + timedelta(day)), version].append(stats)
+    periods = [_period(*which, DailyStats.summed(by_period[which])) for which in sorted(by_period)]
     return {"model": name, "by": by, "periods": periods}
 
 
-def _period(start: date, version: int, tally: Tally) -> Period:
+def _period(start: date, version: int, stats: DailyStats) -> Period:
     return {
         "start": start.isoformat(),
         "version": version,
-        "predictions": tally.predictions,
-        "outcomes": tally.outcomes,
-        **assess(tally),
-        "metrics": tally.metrics(),
-        "promised": tally.promise,
-        "drift": tally.drift(),
+        "predictions": stats.predictions,
+        "outcomes": stats.outcomes,
+        **assess(stats),
+        "metrics": stats.metrics(),
+        "promised": stats.promise,
+        "drift": stats.drift(),
     }

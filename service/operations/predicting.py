@@ -13,7 +13,7 @@ from bpserve.models.limits import Limits
 from bpserve.models.rules.rule_list import RuleList
 from bpserve.models.table.columns import Table
 from bpserve.service import telemetry
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import PredictRequest
 
 LONGEST_ID = 500
@@ -39,7 +39,7 @@ class Served(NamedTuple):
 
     def count_answers(self) -> None:
         """Call it once for the predictions that a caller is given."""
-        scored, errors = self.predictions.classes, self.predictions.findings.errors
+        scored, errors = self.predictions.classes, self.predictions.diagnostics.errors
         if errors:
             scored = np.delete(scored, [error["record"] for error in errors])
         telemetry.count_predictions(self.version.name, self.version.model.class_names, scored)
@@ -70,7 +70,7 @@ def serve_together(requests: Sequence[Asker], limits: Limits) -> Served | None:
         served = _with_ids(requests, requests[0].version.predict(table, _PLAIN, limits))
     except Exception:  # scored apart, it will reach only the request that caused it
         return None
-    return None if served.predictions.findings.warnings else served
+    return None if served.predictions.diagnostics.warnings else served
 
 
 def _with_ids(requests: Sequence[Asker], predictions: Predictions) -> Served:
@@ -91,13 +91,13 @@ def _with_ids(requests: Sequence[Asker], predictions: Predictions) -> Served:
         pairs = zip(given_ids(predictions.table, remember.id_field), ids, strict=True)
         ids = [given or made for given, made in pairs]
         if max(map(len, ids), default=0) > LONGEST_ID:
-            fault, findings = (
+            fault, diagnostics = (
                 f"an id may have at most {LONGEST_ID} characters.",
-                predictions.findings,
+                predictions.diagnostics,
             )
             rows = [row for row, one in enumerate(ids) if len(one) > LONGEST_ID]
-            findings.reject(remember.id_field, [(row, fault) for row in rows])
-            if not findings.every_error:
-                findings.raise_errors()
+            diagnostics.reject(remember.id_field, [(row, fault) for row in rows])
+            if not diagnostics.every_error:
+                diagnostics.raise_errors()
     predictions.ids = ids
     return Served(version, predictions, keyed)

@@ -16,8 +16,8 @@ from bpserve.service.operations.predicting import Served
 from bpserve.service.problems import DATABASE_FAULTS, surviving
 from bpserve.service.settings import Settings
 from bpserve.service.store.database import Database
-from bpserve.service.store.memory import predictions, retention
-from bpserve.service.store.memory.predictions import Batch
+from bpserve.service.store.prediction_log import predictions, retention
+from bpserve.service.store.prediction_log.predictions import Batch
 
 CLOSING_SECONDS = 20
 """For writing what is left when the process stops."""

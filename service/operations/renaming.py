@@ -7,11 +7,11 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError, quote
 from bpserve.models.limits import Limits
 from bpserve.models.table.cells import Label, category_key, plain
-from bpserve.models.table.labels import class_index, label_text
-from bpserve.service.operations.memory import Memory
-from bpserve.service.store.memory import outcomes, renames, training_sets
-from bpserve.service.store.memory.feedback import rename_classes
-from bpserve.service.store.memory.renames import Renames
+from bpserve.models.targets.labels import class_index, label_text
+from bpserve.service.operations.prediction_log import PredictionLog
+from bpserve.service.store.prediction_log import outcomes, renames, training_sets
+from bpserve.service.store.prediction_log.feedback import rename_classes
+from bpserve.service.store.prediction_log.renames import Renames
 
 
 class Renamed(TypedDict):
@@ -22,10 +22,12 @@ class Renamed(TypedDict):
     """Those that `add` would now learn."""
 
 
-def rename(memory: Memory, name: str, asked: dict[str, Label], limits: Limits) -> Renamed:
-    live = memory.live(name)
+def rename(
+    prediction_log: PredictionLog, name: str, asked: dict[str, Label], limits: Limits
+) -> Renamed:
+    live = prediction_log.live(name)
     limits.check("classes", len(asked), "classes to rename")
-    with memory.database.writing() as (connection, _):
+    with prediction_log.database.writing() as (connection, _):
         earlier = renames.load(connection, name)
         remembered = chain(
             *training_sets.classes(connection, name).values(), outcomes.classes(connection, name)

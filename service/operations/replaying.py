@@ -10,17 +10,17 @@ import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from bpserve.models.arrays import Bools
-from bpserve.models.errors import Findings, Notice
-from bpserve.models.evaluation.metrics import figure
+from bpserve.models.errors import Diagnostics, Notice
 from bpserve.models.fields.records import record_digest
 from bpserve.models.fields.stray_keys import table_for
+from bpserve.models.rounding import round_metric
 from bpserve.models.table.cells import Label
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.operations.service import Service
 from bpserve.service.options import ReplayQuery
-from bpserve.service.store.memory import clock, reading
-from bpserve.service.store.memory.feedback import Feedback
-from bpserve.service.store.memory.reading import Choice, Entry
+from bpserve.service.store.prediction_log import clock, reading
+from bpserve.service.store.prediction_log.feedback import Feedback
+from bpserve.service.store.prediction_log.reading import Choice, Entry
 
 Change = TypedDict("Change", {"from": Label, "to": Label, "count": int})
 
@@ -51,16 +51,16 @@ class _Answers(NamedTuple):
 
 
 def replay(service: Service, name: str, asked: ReplayQuery) -> Replay:
-    pair = [service.catalog.get(name, one) for one in (asked.version, asked.against)]
-    target, findings = pair[0].model.target, Findings()
-    with service.memory.reading(name) as connection:
+    pair = [service.model_cache.get(name, one) for one in (asked.version, asked.against)]
+    target, diagnostics = pair[0].model.target, Diagnostics()
+    with service.prediction_log.reading(name) as connection:
         feedback = Feedback.under_live(connection, name)
         biased = feedback.biased_versions(connection)
         recent = _latest(connection, name, target, asked.limit, lambda block: block.predictions)
         # Outcomes come late, so the latest records that have them may be older ones.
         labelled = _latest(connection, name, target, asked.limit, feedback.are_settled)
     entries = [*recent, *labelled]
-    new, old = (_answers(service, one, entries, feedback, findings) for one in pair)
+    new, old = (_answers(service, one, entries, feedback, diagnostics) for one in pair)
     is_read, is_recent = new.are_read & old.are_read, np.arange(len(entries)) < len(recent)
     compared = np.flatnonzero(is_read & is_recent).tolist()
     changes = Counter((old.labels[at], new.labels[at]) for at in compared)
@@ -73,7 +73,7 @@ def replay(service: Service, name: str, asked: ReplayQuery) -> Replay:
     ]
     is_biased = any(feedback.is_chosen(entries[at], biased) for at in judged)
     if is_biased:
-        findings.warn(
+        diagnostics.warn(
             "outcomes_biased",
             "The outcomes are not a fair sample of the predictions, so these accuracies describe "
             "only the records that have them. Reported mistakes count against the version that "
@@ -84,7 +84,7 @@ def replay(service: Service, name: str, asked: ReplayQuery) -> Replay:
         "version": pair[0].number,
         "against": pair[1].number,
         "records": len(compared),
-        "agreement": figure(agreeing / len(compared)) if compared else None,
+        "agreement": round_metric(agreeing / len(compared)) if compared else None,
         "changes": [
             {"from": before, "to": after, "count": count}
             for (before, after), count in changes.most_common()
@@ -93,7 +93,7 @@ def replay(service: Service, name: str, asked: ReplayQuery) -> Replay:
         "outcomes": len(judged),
         "outcomes_biased": is_biased,
         "accuracy": _paired(*np.array(right)) if judged else None,
-        "warnings": findings.warnings,
+        "warnings": diagnostics.warnings,
     }
 
 
@@ -111,16 +111,16 @@ def _latest(
 
 
 def _answers(
-    service: Service, version: Loaded, entries: list[Entry], feedback: Feedback, notes: Findings
+    service: Service, version: Loaded, entries: list[Entry], feedback: Feedback, notes: Diagnostics
 ) -> _Answers:
-    model, limits, findings = version.model, service.limits, Findings(every_error=True)
+    model, limits, diagnostics = version.model, service.limits, Diagnostics(every_error=True)
     limits.check("answers", len(entries) * len(model.classes), "probabilities; lower the limit")
     table = table_for(model.schema, [entry.record for entry in entries], limits)
-    values = model.schema.read(table, findings, limits, version.sentence_encoder)
+    values = model.schema.read(table, diagnostics, limits, version.sentence_encoder)
     are_read = np.ones(len(entries), bool)
-    are_read[[error["record"] for error in findings.errors]] = False
-    if findings.errors:
-        first = findings.errors[0]
+    are_read[[error["record"] for error in diagnostics.errors]] = False
+    if diagnostics.errors:
+        first = diagnostics.errors[0]
         notes.warn(
             "unreadable_records",
             f"Version {version.number} would refuse some of the records, which are left out. For "
@@ -139,4 +139,8 @@ def _paired(new: Bools, old: Bools) -> PairedAccuracy:
     """The margin is half the width of Agresti and Min's 95% interval for the difference."""
     gained, lost, rows = (new & ~old).sum() + 0.5, (old & ~new).sum() + 0.5, len(new) + 2
     margin = 1.96 * math.sqrt(gained + lost - (gained - lost) ** 2 / rows) / rows
-    return {"version": figure(new.mean()), "against": figure(old.mean()), "margin": figure(margin)}
+    return {
+        "version": round_metric(new.mean()),
+        "against": round_metric(old.mean()),
+        "margin": round_metric(margin),
+    }

@@ -9,10 +9,10 @@ from bpserve.models.errors import InputError, quote
 from bpserve.models.export import bundle
 from bpserve.models.report import Origin
 from bpserve.service.change_marker import ChangeMarker
-from bpserve.service.formats.hints import glance_at
+from bpserve.service.formats.hints import hints_of
 from bpserve.service.formats.upload import Upload
-from bpserve.service.operations.catalog import Catalog
-from bpserve.service.operations.memory import Memory
+from bpserve.service.operations.model_cache import ModelCache
+from bpserve.service.operations.prediction_log import PredictionLog
 from bpserve.service.operations.recorder import Recorder
 from bpserve.service.problems import DATABASE_FAULTS, NO_DATABASE
 from bpserve.service.settings import Settings
@@ -31,16 +31,18 @@ class Service:
         self.database = Database(settings)
         self.registry = Registry(self.database)
         self.jobs = JobStore(self.database)
-        self.catalog = Catalog(settings, self.database, self.registry)
+        self.model_cache = ModelCache(settings, self.database, self.registry)
         self.recorder = Recorder(settings, self.database, writes_predictions)
-        self.memory = Memory(self.database, self.recorder, self.registry, self.catalog)
+        self.prediction_log = PredictionLog(
+            self.database, self.recorder, self.registry, self.model_cache
+        )
         self._doorbell = ChangeMarker(settings, "jobs")
         self.stopping = threading.Event()
 
     def close(self) -> None:
         """Store the last predictions, and end the background threads."""
         self.recorder.close()
-        self.catalog.close()
+        self.model_cache.close()
         self.database.engine.dispose()
 
     def check_ready(self) -> None:
@@ -50,8 +52,8 @@ class Service:
             raise InputError("database_unavailable", NO_DATABASE)
 
     def submit(self, upload: Upload, idempotency_key: str | None = None) -> str:
-        glance = glance_at(upload, self.settings.training_limits)
-        job_id = self.jobs.submit(upload, glance, idempotency_key, self.settings.max_queued_jobs)
+        hints = hints_of(upload, self.settings.training_limits)
+        job_id = self.jobs.submit(upload, hints, idempotency_key, self.settings.max_queued_jobs)
         self._doorbell.change()
         return job_id
 
@@ -70,7 +72,7 @@ class Service:
             except DATABASE_FAULTS:
                 break  # the job is safe, and its caller needs the id to follow it
         if job["status"] == "succeeded":
-            self.catalog.sync()
+            self.model_cache.sync()
         return job
 
     def cancel(self, job_id: str) -> Job:
@@ -86,7 +88,7 @@ class Service:
 
     def export_bundle(self, name: str, reference: int | str) -> bytes:
         """With its origin, unless it already has one from further back."""
-        loaded = self.catalog.get(name, reference)
+        loaded = self.model_cache.get(name, reference)
         created_at = self.registry.version(name, loaded.number)["created_at"]
         origin = Origin(model=name, version=loaded.number, created_at=created_at)
         report = loaded.model.report.copy()
@@ -98,26 +100,26 @@ class Service:
     ) -> Version:
         model = bundle.loads_untrusted(packed, self.settings.training_limits)
         version = self.registry.add(Candidate(name, model.report, packed, promote, allow))
-        self.catalog.sync()
+        self.model_cache.sync()
         return version
 
     def set_alias(self, name: str, alias: str, reference: int | str) -> int:
         if alias.isdigit():
             raise InputError("invalid_option", f"The alias {quote(alias)} would read as a number.")
         number = self.registry.set_alias(name, alias, reference)
-        self.catalog.sync()
+        self.model_cache.sync()
         return number
 
     def delete_alias(self, name: str, alias: str) -> None:
         self.registry.delete_alias(name, alias)
-        self.catalog.sync()
+        self.model_cache.sync()
 
     def delete_version(self, name: str, reference: int | str) -> None:
         self.registry.delete_version(name, reference)
-        self.catalog.sync()
+        self.model_cache.sync()
         self.database.forget_deleted()
 
     def delete_model(self, name: str) -> None:
         self.registry.delete_model(name)
-        self.catalog.sync()
+        self.model_cache.sync()
         self.database.forget_deleted()

@@ -16,7 +16,7 @@ from bpserve.models.fields.field import Field
 from bpserve.models.formats.parsed import Parsed
 from bpserve.models.model import Model
 from bpserve.service.formats.tensors import InferenceRequest, Requested, read_request, to_binary
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import LIVE, PredictRequest
 from bpserve.service.problems import Problem
 from bpserve.service.web.bodies import receive_bytes
@@ -98,7 +98,9 @@ def ready() -> Response:
 @documented({200: dict[str, Any]}, error=InferenceError)
 def model_ready(name: str, version: int | str = LIVE) -> Response:
     """Whether a model can predict."""
-    return json_reply({"name": current_service().catalog.get(name, version).name, "ready": True})
+    return json_reply(
+        {"name": current_service().model_cache.get(name, version).name, "ready": True}
+    )
 
 
 @blueprint.get(_MODEL)
@@ -107,7 +109,7 @@ def model_ready(name: str, version: int | str = LIVE) -> Response:
 def model_metadata(name: str, version: int | str = LIVE) -> Response:
     """Describe a model's inputs and outputs."""
     service = current_service()
-    model = service.catalog.get(name, version).model
+    model = service.model_cache.get(name, version).model
     metadata: ModelMetadata = {
         "name": name,
         "versions": [str(entry["version"]) for entry in service.registry.detail(name)["versions"]],
@@ -189,10 +191,10 @@ def _reply(
         reply["id"] = asked.id
     header = msgspec.json.encode(reply)
     if not blobs:
-        return Reply(header).with_warnings(made.findings.warnings)
+        return Reply(header).with_warnings(made.diagnostics.warnings)
     length = "Inference-Header-Content-Length", str(len(header))
     binary = Reply(b"".join([header, *blobs]), "application/octet-stream", (length,))
-    return binary.with_warnings(made.findings.warnings)
+    return binary.with_warnings(made.diagnostics.warnings)
 
 
 def _unasked_outputs(asked: InferenceRequest, names: list[str]) -> list[Requested]:

@@ -35,7 +35,7 @@ def find_layout() -> Response:
         # Imported on first use: a worker that only sees JSON saves Arrow's time and memory.
         from bpserve.models.formats.delimited import read_layout
 
-        version = service.catalog.get(options.model, options.version)
+        version = service.model_cache.get(options.model, options.version)
         expected = version.expected.keeping(options.keep)
         layout = read_layout(to_utf8(upload.read(), options.charset), options, expected)
     return json_reply(FileStart(format=upload.source.format, layout=layout))

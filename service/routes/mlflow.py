@@ -105,7 +105,7 @@ def read_call(context: Context, environ: WSGIEnvironment) -> Call:
 
 def _reply(made: Predictions) -> Reply:
     reply = Reply(msgspec.json.encode({"predictions": made.labels(), **made.marks()}))
-    return reply.with_warnings(made.findings.warnings)
+    return reply.with_warnings(made.diagnostics.warnings)
 
 
 def _table(document: Any, schema: Schema, limits: Limits) -> Table:

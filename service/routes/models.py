@@ -94,7 +94,7 @@ def delete_alias(name: str, alias: str) -> Response:
 def evaluate_version(name: str, version: int | str) -> Response:
     """Measure drift on new records, and accuracy where they have labels."""
     service = current_service()
-    loaded = service.catalog.get(name, version)
+    loaded = service.model_cache.get(name, version)
     upload = receive_upload(request.environ, service.settings)
     body = Body(upload.source, upload.read(), service.limits)
     parsed = body.table(validate(FileOptions, body.options), loaded.expected.with_target())
@@ -109,7 +109,7 @@ def evaluate_version(name: str, version: int | str) -> Response:
 def get_rules(name: str, version: int | str) -> Response:
     """Show a version's rules as JSON, as text, or as one SQL CASE expression."""
     asked = query(RulesQuery)
-    loaded = current_service().catalog.get(name, version)
+    loaded = current_service().model_cache.get(name, version)
     rules, model = rules_of(loaded), loaded.model
     if asked.format == "json":
         return json_reply(rules.document(model.classes))
@@ -128,7 +128,7 @@ def get_rules(name: str, version: int | str) -> Response:
 @documented({200: NetworkDocument})
 def get_network(name: str, version: int | str) -> Response:
     """Show a version's weights, and how each input is computed from its field."""
-    return json_reply(network_document(current_service().catalog.get(name, version).model))
+    return json_reply(network_document(current_service().model_cache.get(name, version).model))
 
 
 @blueprint.get(f"{_VERSION}/export")
@@ -136,7 +136,7 @@ def get_network(name: str, version: int | str) -> Response:
 def export_version(name: str, version: int | str) -> Response:
     """Download a version as a bundle for another bpserve, or as an ONNX graph."""
     service, kind = current_service(), query(ExportQuery).format
-    loaded = service.catalog.get(name, version)  # which refuses one that would not open again
+    loaded = service.model_cache.get(name, version)  # which refuses one that would not open again
     number = loaded.number
     if kind == "bundle":
         data, extension = service.export_bundle(name, number), "bpserve"

@@ -17,7 +17,7 @@ from bpserve.models.answers.sheets import as_csv
 from bpserve.models.errors import Notice
 from bpserve.models.formats.parsed import Parsed
 from bpserve.models.formats.reading import Body
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import PredictRequest, validate_often
 from bpserve.service.web.access import only_predicts
 from bpserve.service.web.calls import Call, Context, Reply, answer
@@ -82,7 +82,7 @@ def _json_reply(
     top_k: int | None,
     made: predicting.Predictions,
 ) -> Reply:
-    made.findings.warnings += parsed.notes
+    made.diagnostics.warnings += parsed.notes
     return Reply(as_json(made, kept, own, top_k, version.heading))
 
 
@@ -99,7 +99,7 @@ def _csv_reply(
     )
     body = as_csv(made, kept, options.on_error == "record", options.top_k)
     reply = Reply(body, "text/csv; charset=utf-8", headers)
-    return reply.with_warnings(made.findings.warnings + parsed.notes)
+    return reply.with_warnings(made.diagnostics.warnings + parsed.notes)
 
 
 def _prefers_csv(accept: str) -> bool:

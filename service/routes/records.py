@@ -14,9 +14,9 @@ from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
 from bpserve.models.validation import validate
 from bpserve.service.operations import outcomes
-from bpserve.service.operations.memory import RecordPage, StoredRecord
 from bpserve.service.operations.outcomes import Receipt
 from bpserve.service.operations.performance import Performance, performance
+from bpserve.service.operations.prediction_log import RecordPage, StoredRecord
 from bpserve.service.operations.renaming import Renamed, rename
 from bpserve.service.operations.replaying import Replay, replay
 from bpserve.service.options import (
@@ -51,14 +51,14 @@ class Outcomes(TypedDict):
 def report_outcomes(name: str) -> Response:
     """Say what the true class of earlier predictions turned out to be."""
     service = current_service()
-    loose = frozenset(map(loose_name, outcomes.column_names(service.memory.live(name))))
+    loose = frozenset(map(loose_name, outcomes.column_names(service.prediction_log.live(name))))
     upload = receive_upload(request.environ, service.settings)
     body = Body(upload.source, upload.read(), service.limits, "outcomes")
     parsed = body.table(validate(FileOptions, body.options), Expected(loose, loose, loose))
     is_json = upload.source.format in ("json", "jsonl")  # elsewhere, a gap is a row left undone
     with parsed:
         receipt = outcomes.report_outcomes(
-            service.memory, service.settings, name, parsed.table, nulls_withdraw=is_json
+            service.prediction_log, service.settings, name, parsed.table, nulls_withdraw=is_json
         )
     parsed.add_lines(receipt["errors"])
     return json_reply(receipt)
@@ -69,7 +69,9 @@ def report_outcomes(name: str) -> Response:
 def list_records(name: str) -> Response:
     """List remembered rows: the newest, the least sure, or the latest to be labelled first."""
     asked = query(RecordsQuery)
-    return json_reply(current_service().memory.page(name, asked.order, asked.after, asked.limit))
+    return json_reply(
+        current_service().prediction_log.page(name, asked.order, asked.after, asked.limit)
+    )
 
 
 @blueprint.get("/record")
@@ -89,12 +91,12 @@ def get_record(name: str, id: str) -> Response:
 
 def _record_reply(name: str, record_id: str, explains: bool) -> Response:
     service = current_service()
-    stored = service.memory.record(name, record_id)
+    stored = service.prediction_log.record(name, record_id)
     if not explains:
         return json_reply(stored)
     if stored["version"] is None:
         raise InputError("invalid_option", "This is a training record, with no answer to explain.")
-    version, limits = service.catalog.get(name, stored["version"]), service.limits
+    version, limits = service.model_cache.get(name, stored["version"]), service.limits
     table = Table.from_records([stored["record"]], limits)
     reply = as_document(version.predict(table, PredictRequest(explain=True), limits), {})
     return json_reply({**reply["predictions"][0], "baseline": reply["baseline"], **stored})
@@ -111,7 +113,7 @@ def erase_found_record(name: str) -> Response:
 @documented({204: None})
 def erase_record(name: str, id: str) -> Response:
     """Erase a record with its answers and outcomes."""
-    current_service().memory.erase(name, id)
+    current_service().prediction_log.erase(name, id)
     return no_content()
 
 
@@ -125,7 +127,7 @@ def erase_records(name: str) -> Response:
             "This route erases every record, and takes no options. To erase one, send "
             f"DELETE /models/{name}/record?id=ID.",
         )
-    current_service().memory.erase_all(name)
+    current_service().prediction_log.erase_all(name)
     return no_content()
 
 
@@ -133,7 +135,9 @@ def erase_records(name: str) -> Response:
 @documented({200: Performance}, query=PerformanceQuery)
 def get_performance(name: str) -> Response:
     """Show real accuracy and drift by period and version, beside what training promised."""
-    return json_reply(performance(current_service().memory, name, query(PerformanceQuery).by))
+    return json_reply(
+        performance(current_service().prediction_log, name, query(PerformanceQuery).by)
+    )
 
 
 @blueprint.get("/compare")
@@ -148,4 +152,4 @@ def compare_versions(name: str) -> Response:
 def rename_classes(name: str) -> Response:
     """Rename or merge classes in what a model remembers, and in later outcomes."""
     service, asked = current_service(), json_body(RenameRequest)
-    return json_reply(rename(service.memory, name, asked.map, service.limits))
+    return json_reply(rename(service.prediction_log, name, asked.map, service.limits))

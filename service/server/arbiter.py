@@ -73,7 +73,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         from bpserve.service.app import create_app
-        from bpserve.service.server.front import Front
+        from bpserve.service.server.asgi import AsgiApp
 
         app = create_app(self._settings)
         self.service = app.extensions["bpserve"]
@@ -83,7 +83,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
         gc.freeze()  # the collector then leaves alone the pages that workers share
         gc.set_threshold(3_000)
         sys.setswitchinterval(0.001)  # a busy thread hands the loop its turn sooner
-        return Front(app, self._settings)
+        return AsgiApp(app, self._settings)
 
 
 class _Arbiter(Arbiter):  # type: ignore[misc]

@@ -38,7 +38,7 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         Connection.stall_seconds = service.settings.stall_seconds
         self.config.app = self.wsgi
         server = _Server(self.config, service)
-        self.wsgi.lane.requests_in_hand = server.server_state.tasks
+        self.wsgi.fast_path.requests_in_hand = server.server_state.tasks
         service.recorder.start()
         try:
             server.run([listener.sock for listener in self.sockets])

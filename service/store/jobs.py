@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from bpserve.models.errors import InputError, quote
 from bpserve.models.formats.source import Source
 from bpserve.models.training.loop import Progress
-from bpserve.service.formats.hints import Glance
+from bpserve.service.formats.hints import JobHints
 from bpserve.service.formats.upload import Upload
 from bpserve.service.problems import Problem
 from bpserve.service.settings import MIB
@@ -81,7 +81,7 @@ class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def submit(self, upload: Upload, glance: Glance, key: str | None, most_queued: int) -> str:
+    def submit(self, upload: Upload, hints: JobHints, key: str | None, most_queued: int) -> str:
         """Queue a job and return its id, or the id of the job that already has this key."""
         digest = None
         if key is not None:
@@ -96,7 +96,7 @@ class JobStore:
             tick = next_tick(connection)  # only now, so that a long upload holds nobody up
             if earlier := _admit(connection, key, digest, most_queued):
                 return earlier
-            job = {"id": job_id, "tick": tick, "status": "queued", **glance._asdict()}
+            job = {"id": job_id, "tick": tick, "status": "queued", **hints._asdict()}
             request = {"idempotency_key": key, "request_digest": digest}
             start = {"turn": 0, "beats": 0, "created_at": time.time()}
             source = msgspec.to_builtins(upload.source)

@@ -47,7 +47,7 @@ def upgrade(connection: sa.Connection) -> None:
     from alembic.config import Config
     from alembic.util import CommandError
 
-    from bpserve.service.store.memory import index, training_sets
+    from bpserve.service.store.prediction_log import index, training_sets
 
     present = set(sa.inspect(connection).get_table_names())
     if VERSION_TABLE not in present:

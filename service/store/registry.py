@@ -15,8 +15,8 @@ from bpserve.service.options import DEFAULT_MODEL, LIVE
 from bpserve.service.store import tables
 from bpserve.service.store.database import Database, iso_time
 from bpserve.service.store.job_endings import forget_model, forget_version
-from bpserve.service.store.memory import erasure, renames, training_sets
-from bpserve.service.store.memory.renames import Renames
+from bpserve.service.store.prediction_log import erasure, renames, training_sets
+from bpserve.service.store.prediction_log.renames import Renames
 from bpserve.service.store.promotion import Objection, objection, objections
 from bpserve.service.store.tables import alias_moves, aliases, counters, models, versions
 

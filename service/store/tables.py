@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
+from bpserve.service.store.secure_delete import SECURE_DELETE_BYTES, SECURE_DELETE_JSON
 
 REVISION = "0006"
 """The latest migration."""
@@ -38,7 +38,7 @@ versions = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("replaced", sa.Integer),  # the older version from which this one took over as live
     sa.Column("summary", sa.JSON, nullable=False),
-    sa.Column("document", ERASABLE_JSON, nullable=False),
+    sa.Column("document", SECURE_DELETE_JSON, nullable=False),
     sa.Column("bundle", sa.LargeBinary, nullable=False),  # behind the document's padding
 )
 
@@ -61,15 +61,15 @@ jobs = sa.Table(
     sa.Column("model", sa.Text),
     sa.Column("idempotency_key", sa.Text, unique=True),
     sa.Column("request_digest", sa.Text),
-    sa.Column("source", ERASABLE_JSON),
+    sa.Column("source", SECURE_DELETE_JSON),
     sa.Column("turn", sa.Integer, nullable=False),  # the number of the attempt that may write
     sa.Column("is_quick", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("beats", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("finished_at", sa.Double, index=True),
     sa.Column("progress", sa.JSON),
-    sa.Column("error", ERASABLE_JSON),
-    sa.Column("result", ERASABLE_JSON),
+    sa.Column("error", SECURE_DELETE_JSON),
+    sa.Column("result", SECURE_DELETE_JSON),
 )
 
 uploads = sa.Table(
@@ -77,7 +77,7 @@ uploads = sa.Table(
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("part", sa.Integer, primary_key=True),
-    sa.Column("data", ERASABLE_BYTES, nullable=False),
+    sa.Column("data", SECURE_DELETE_BYTES, nullable=False),
 )
 
 alias_moves = sa.Table(
@@ -91,7 +91,7 @@ alias_moves = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
 )
 
-# What models remember. Times are microseconds, and `memory/` explains the columns.
+# What models remember. Times are microseconds, and `prediction_log/` explains the columns.
 row_blocks = sa.Table(
     "row_blocks",
     metadata,
@@ -117,7 +117,7 @@ row_texts = sa.Table(
     "row_texts",
     metadata,
     sa.Column("block", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("data", ERASABLE_BYTES, nullable=False),
+    sa.Column("data", SECURE_DELETE_BYTES, nullable=False),
 )
 
 row_index = sa.Table(
@@ -138,7 +138,7 @@ training_sets = sa.Table(
     sa.Column("replaces", sa.Boolean, nullable=False),
     sa.Column("is_staged", sa.Boolean, nullable=False, index=True),
     sa.Column("expires_at", sa.BigInteger, nullable=False),  # if it is still staged then
-    sa.Column("classes", ERASABLE_JSON, nullable=False),
+    sa.Column("classes", SECURE_DELETE_JSON, nullable=False),
 )
 
 outcomes = sa.Table(
@@ -177,7 +177,7 @@ class_renames = sa.Table(
     "class_renames",
     metadata,
     sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("pairs", ERASABLE_JSON, nullable=False),
+    sa.Column("pairs", SECURE_DELETE_JSON, nullable=False),
 )
 
 tallies = sa.Table(
@@ -186,7 +186,7 @@ tallies = sa.Table(
     sa.Column("model", sa.Text, primary_key=True),
     sa.Column("day", sa.Integer, primary_key=True),  # since 1970, in UTC
     sa.Column("version", sa.Integer, primary_key=True),
-    sa.Column("tally", ERASABLE_BYTES, nullable=False),
+    sa.Column("tally", SECURE_DELETE_BYTES, nullable=False),
 )
 
 ended_sessions = sa.Table(

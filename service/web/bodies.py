@@ -14,11 +14,11 @@ from bpserve.models.errors import InputError, quote
 from bpserve.service.settings import MIB, Settings
 
 BODY_RECEIVED = "bpserve.body_size"
-"""Set by the server's front, which has then put the whole body in a seekable `wsgi.input`."""
+"""Set by the server's ASGI app, which has then put the whole body in a seekable `wsgi.input`."""
 BODY_FAULT = "bpserve.body_fault"
-"""Why the front stopped receiving the body."""
+"""Why the ASGI app stopped receiving the body."""
 ABANDONED = "bpserve.abandoned"
-"""An event that the front sets when the caller has gone."""
+"""An event that the ASGI app sets when the caller has gone."""
 
 
 def body_limit(environ: WSGIEnvironment, settings: Settings) -> int:

@@ -11,7 +11,7 @@ from bpserve.models.answers.predicting import Predictions
 from bpserve.models.errors import Notice
 from bpserve.models.formats.parsed import Parsed
 from bpserve.models.limits import Limits
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.operations.predicting import serve
 from bpserve.service.options import PredictRequest
 from bpserve.service.settings import Settings
@@ -21,7 +21,7 @@ _WARNING_HEADER_BYTES = 3000
 
 
 class Context(NamedTuple):
-    """What reading a request may use. The lane's finds only loaded versions, and allows less."""
+    """What reading a request may use. On the fast path, that is only loaded versions."""
 
     settings: Settings
     limits: Limits
@@ -58,7 +58,7 @@ class Call:
 
 def answer(read: Callable[..., Call], **path_arguments: Any) -> Response:
     service = current_service()
-    context = Context(service.settings, service.limits, service.catalog.get)
+    context = Context(service.settings, service.limits, service.model_cache.get)
     call = read(context, request.environ, **path_arguments)
     with call.parsed:
         served = serve(call, service.limits)

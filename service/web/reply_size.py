@@ -4,7 +4,7 @@ import msgspec
 
 from bpserve.models.answers.kept import Kept
 from bpserve.models.limits import Limits
-from bpserve.service.operations.catalog import Loaded
+from bpserve.service.operations.model_cache import Loaded
 from bpserve.service.options import PredictRequest
 
 _NUMBER_BYTES = 24  # with its key's quotes, a colon and a comma

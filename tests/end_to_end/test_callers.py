@@ -11,6 +11,8 @@ import pytest
 from tests import costly
 from tests.support import XOR, customers, eventually, problem
 
+pytestmark = pytest.mark.slow
+
 RAW = {"Content-Type": "application/octet-stream"}
 
 

@@ -10,6 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.proxy import nginx
 from tests.support import ENDLESS, XOR, Server, as_csv, customers, unique_name, workbook
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)>"
 PHONE = {"width": 390, "height": 700}
 

@@ -6,8 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from bpserve.service.settings import Settings
 from tests.support import BPSERVE, ROOT, clean_environment
+
+pytestmark = pytest.mark.slow
 
 
 def examples(page, language):

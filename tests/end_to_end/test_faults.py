@@ -17,6 +17,8 @@ import requests
 
 from tests.support import ENDLESS, XOR, customers, eventually, problem
 
+pytestmark = pytest.mark.slow
+
 
 def test_kill_9_loses_nothing_acknowledged(database_url, start):
     rounds = int(os.environ.get("KILL_ROUNDS", 6))

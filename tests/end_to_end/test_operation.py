@@ -18,6 +18,8 @@ from bpserve.service.store.database import Database
 from bpserve.service.store.migrating import UnusableDatabaseError
 from tests.support import BPSERVE, XOR, clean_environment, eventually, problem, unique_name
 
+pytestmark = pytest.mark.slow
+
 
 def backup(folder, *arguments, **settings):
     command, environment = [BPSERVE, "backup", *arguments], clean_environment(**settings)
@@ -149,10 +151,10 @@ def test_a_deleted_model_leaves_the_metrics(server):
 
 def test_the_poller_outlives_an_unexpected_error(server, monkeypatch):
     model = server.train(XOR)["model"]
-    catalog = Service(Settings(data_dir=server.folder / "bpserve-data")).catalog
+    model_cache = Service(Settings(data_dir=server.folder / "bpserve-data")).model_cache
     polls = []
-    monkeypatch.setattr(catalog, "sync", lambda: polls.append(1) or 1 / (len(polls) - 1))
-    catalog.get(model, "live")
+    monkeypatch.setattr(model_cache, "sync", lambda: polls.append(1) or 1 / (len(polls) - 1))
+    model_cache.get(model, "live")
     eventually(lambda: len(polls) > 1, seconds=10)
 
 

@@ -12,6 +12,8 @@ from bpserve.client import BpserveError, Client
 from tests.proxy import nginx
 from tests.support import XOR, customers, eventually, problem, with_ids
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_rolling_restart_fails_no_request(start, tmp_path):
     first = start(drain_seconds=1, workers=2)

@@ -12,6 +12,8 @@ import sqlalchemy as sa
 
 from tests.support import XOR, customers, eventually, free_port, problem, unlabelled, with_ids
 
+pytestmark = pytest.mark.slow
+
 
 def test_replicas_start_together_and_share_everything(postgres_url, start):
     first, second = (

@@ -1,8 +1,11 @@
 """Trainers that are stuck or busy."""
 
 import psutil
+import pytest
 
 from tests.support import ENDLESS, XOR, eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_stuck_trainer_obeys_cancellation_and_the_time_limit(start):

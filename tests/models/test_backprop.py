@@ -1,10 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from bpserve.models.network.backprop import Backprop
+from bpserve.models.network.losses import LOSSES
 from bpserve.models.network.network import Inputs, softmax
 from bpserve.models.network.sparse import SparseLayer
+
+
+def loss_of(backprop, labels, row_weights=None):
+    return partial(LOSSES[backprop.output], labels, row_weights)
 
 
 def random_case(sizes, activation, output):
@@ -26,12 +33,12 @@ def test_gradient_matches_finite_differences(activation, output, outputs, hidden
 
     def loss(index, shift):
         backprop.weights[index] += shift
-        result = backprop.run(inputs, labels, row_weights, dropout)
+        result = backprop.run(inputs, loss_of(backprop, labels, row_weights), dropout)
         backprop.weights[index] -= shift
         return result
 
     numeric = [(loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6 for at in range(backprop.weights.size)]
-    backprop.run(inputs, labels, row_weights, dropout)
+    backprop.run(inputs, loss_of(backprop, labels, row_weights), dropout)
     np.testing.assert_allclose(backprop.gradient, numeric, atol=1e-6)
 
 
@@ -40,7 +47,7 @@ def test_the_served_network_is_the_trained_one(activation):
     _, backprop, inputs, labels = random_case([4, 5, 4, 3], activation, "softmax")
     network = backprop.network(backprop.weights)
     served = softmax(network.scores(Inputs(inputs[:, 1:])))[np.arange(7), labels]
-    assert -np.log(served).sum() == pytest.approx(backprop.run(inputs, labels))
+    assert -np.log(served).sum() == pytest.approx(backprop.run(inputs, loss_of(backprop, labels)))
     np.testing.assert_array_equal(Backprop.of(network).weights, backprop.weights)
 
 
@@ -52,12 +59,15 @@ def test_sparse_inputs_beside_dense_ones(hidden, width):
 
     def loss(place, shift):
         layer.weights[place] += shift
-        result = backprop.run(inputs, labels, sparse=sparse)
+        result = backprop.run(inputs, loss_of(backprop, labels), sparse=sparse)
         layer.weights[place] -= shift
         return result
 
     numeric = [(loss(at, 1e-6) - loss(at, -1e-6)) / 2e-6 for at in np.ndindex(20, width)]
-    trained_loss, gradient = backprop.run(inputs, labels, sparse=sparse), np.zeros((20, width))
+    trained_loss, gradient = (
+        backprop.run(inputs, loss_of(backprop, labels), sparse=sparse),
+        np.zeros((20, width)),
+    )
     gradient[layer.touched] = layer.gradient
     np.testing.assert_allclose(gradient.ravel(), numeric, atol=1e-6)
 
@@ -69,4 +79,4 @@ def test_sparse_inputs_beside_dense_ones(hidden, width):
     before = layer.weights.copy()
     layer.step(0.01)
     assert set(np.flatnonzero((layer.weights != before).any(axis=1))) == set(sparse.indices)
-    assert backprop.run(inputs, labels, sparse=sparse) < trained_loss
+    assert backprop.run(inputs, loss_of(backprop, labels), sparse=sparse) < trained_loss

@@ -1,4 +1,4 @@
-"""What a table chooses for itself: crosses, a linear path, and the pull on weak fields."""
+"""What a table chooses for itself: crosses, a linear path, and the penalty on weak fields."""
 
 import os
 
@@ -11,8 +11,7 @@ from bpserve.models.export import bundle
 from bpserve.models.export.network_document import network_document
 from bpserve.models.export.onnx_graph import to_onnx
 from bpserve.models.limits import Limits
-from bpserve.models.training import crews
-from bpserve.models.training.trainer import Trainer
+from bpserve.models.training import parallel
 from tests.support import accuracy, customers, fit, probabilities, read
 
 
@@ -63,27 +62,8 @@ def test_many_faint_fields_get_a_linear_path():
     assert accuracy(model, records[400:]) > accuracy(plain, records[400:]) + 0.01
 
 
-def test_a_race_sees_no_row_that_is_reported_on(monkeypatch):
-    folds, fit_new = {}, Trainer.fit_new
-
-    def watched(self, plans, views, stage="training"):
-        folds.setdefault(stage, []).extend(view.fold for view in views)
-        return fit_new(self, plans, views, stage)
-
-    monkeypatch.setattr(Trainer, "fit_new", watched)
-    rows = np.random.default_rng(0).normal(size=(1800, 14)).tolist()
-    fit(
-        [
-            {**{f"x{at}": cell for at, cell in enumerate(row)}, "label": row[0] * row[1] > 0}
-            for row in rows
-        ]
-    )
-    raced = {row for fold in folds["trying variants"] for row in (*fold.training, *fold.held_out)}
-    assert raced.isdisjoint(row for fold in folds["training"] for row in fold.held_out)
-
-
 def test_a_second_core_gives_the_same_weights_and_the_same_errors(monkeypatch):
-    monkeypatch.setattr(crews, "_FORK_WORTHY", 0)
+    monkeypatch.setattr(parallel, "_FORK_WORTHY", 0)
     forks, fork = [], os.fork
     monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
     one, two = (fit(customers(), cores=cores, recipe="fast") for cores in (1, 2))

@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 
+from bpserve.models.targets.target import Target
 from bpserve.models.training.examples import Examples
 from bpserve.models.training.member import Member, new_backprop
 from bpserve.models.training.plan import Plan
@@ -31,8 +32,8 @@ def test_matches_the_textbook_equations(batch_size, momentum):
         learning_rate=rate,
         momentum=momentum,
     )
-    examples = Examples(inputs, classes)
-    backprop = new_backprop(plan, examples, 3, rng)
+    examples = Examples(inputs, Target([0, 1, 2], classes))
+    backprop = new_backprop(plan, examples, rng)
     v, w = (layer.copy() for layer in backprop.layers)
     member = Member(plan, backprop, examples, np.random.default_rng(1))
     member.advance(1, lambda: None)

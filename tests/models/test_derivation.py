@@ -1,5 +1,6 @@
 """Rules by way of the hidden units' clusters."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -55,11 +56,17 @@ def test_too_many_units_are_said_so(monkeypatch):
 
 
 def test_a_class_table_that_is_too_long_gets_coarser_clusters(monkeypatch):
-    refusals, real = [None], layers._class_table
-    monkeypatch.setattr(
-        layers, "_class_table", lambda *args: refusals.pop() if refusals else real(*args)
-    )
-    assert fit(customers(), rules={"method": "clusters"}, recipe="fast").rules.derivation
+    sizes, real = [], layers._class_table
+
+    def refuse_the_first(clustering, *others):
+        sizes.append(math.prod(clustering.sizes))
+        return real(clustering, *others) if sizes[-1] < sizes[0] else None
+
+    monkeypatch.setattr(layers, "_class_table", refuse_the_first)
+    points = np.random.default_rng(0).normal(size=(1600, 2)).tolist()
+    records = [{"x": x, "y": y, "label": x * x + y * y > 1.4} for x, y in points]
+    units = fit(records, rules={"method": "clusters"}, recipe="fast").rules.derivation.units
+    assert math.prod(len(unit["centres"]) for unit in units) < sizes[0]
 
 
 @given(st.lists(st.integers(0, 2), min_size=18, max_size=18))

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from bpserve.models.evaluation.daily_stats import Cases, DailyStats
 from bpserve.models.evaluation.estimation import assess
-from bpserve.models.evaluation.tally import Cases, Tally
 
 
 def period(rng, rows, classes, choose):
@@ -12,12 +12,12 @@ def period(rng, rows, classes, choose):
     answers, right = rng.integers(classes, size=rows), rng.random(rows) < confidence
     labels = np.where(right, answers, (answers + 1) % classes)
     is_reported = rng.random(rows) < choose(right, confidence)
-    tally = Tally(
+    stats = DailyStats(
         list(range(classes)), {"accuracy": confidence.mean(), "accuracy_margin": 0.01}, 0, rows
     )
-    cases = Cases.silent(tally.classes, answers, confidence, right)
-    tally.count(cases.with_outcomes(np.where(is_reported, labels, None).tolist()))
-    return assess(tally), right.mean()
+    cases = Cases.silent(stats.classes, answers, confidence, right)
+    stats.count(cases.with_outcomes(np.where(is_reported, labels, None).tolist()))
+    return assess(stats), right.mean()
 
 
 @pytest.mark.parametrize(("rows", "classes"), [(300, 2), (3000, 2), (3000, 40)])
@@ -48,9 +48,9 @@ def test_chosen_outcomes_are_noticed(choose):
 
 
 def test_many_new_classes_make_no_huge_matrix():
-    tally = Tally(["a", "b"], {"accuracy": 0.9}, 0, 5000)
+    stats = DailyStats(["a", "b"], {"accuracy": 0.9}, 0, 5000)
     cases = Cases.silent(
-        tally.classes, np.zeros(5000, int), np.full(5000, 0.9), np.zeros(5000, bool)
+        stats.classes, np.zeros(5000, int), np.full(5000, 0.9), np.zeros(5000, bool)
     )
-    tally.count(cases.with_outcomes(list(map(str, range(5000)))))
-    assert (tally.metrics()["rows"], len(tally.metrics()["confusion"])) == (5000, 103)
+    stats.count(cases.with_outcomes(list(map(str, range(5000)))))
+    assert (stats.metrics()["rows"], len(stats.metrics()["confusion"])) == (5000, 103)

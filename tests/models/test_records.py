@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.export import bundle
 from bpserve.models.fields.kinds import KINDS
 from tests.support import QUICK, accuracy, codes, customers, fit, labels, probabilities, read
@@ -74,16 +74,16 @@ def test_a_misspelt_field_is_never_silently_imputed(model):
     error = refusal(read, model, [RECORD, {"agee": 30, "plan": "free"}])
     assert (error.errors[0]["record"], error.errors[0]["field"]) == (1, "age")
     assert "agee" in error.message
-    findings = Findings()
-    read(model, [{"age": 30, "plan": "free", "spends": 3}], findings)
-    assert "spends" in findings.warnings[0]["message"]
+    diagnostics = Diagnostics()
+    read(model, [{"age": 30, "plan": "free", "spends": 3}], diagnostics)
+    assert "spends" in diagnostics.warnings[0]["message"]
 
 
 def test_an_unseen_category_is_predicted_with_a_warning(model):
-    findings = Findings()
-    values = read(model, [{**RECORD, "plan": "gold"}], findings)
+    diagnostics = Diagnostics()
+    values = read(model, [{**RECORD, "plan": "gold"}], diagnostics)
     assert np.isfinite(model.probabilities(values)).all()
-    assert "'plan' holds 'gold'" in findings.warnings[0]["message"]
+    assert "'plan' holds 'gold'" in diagnostics.warnings[0]["message"]
 
 
 @pytest.mark.parametrize("bad", ["old", float("inf"), "-inf", [1], {"a": 1}, 10**400, "1_0"])

@@ -5,11 +5,11 @@ import onnxruntime
 import pytest
 from sklearn.datasets import load_iris, load_wine
 
-from bpserve.models.errors import Findings
-from bpserve.models.evaluation.sureness import RISK, find_sure, most_promising
+from bpserve.models.encoding.values import Values
+from bpserve.models.errors import Diagnostics
 from bpserve.models.export import bundle
 from bpserve.models.export.onnx_graph import to_onnx
-from bpserve.models.fields.values import Values
+from bpserve.models.targets.sureness import RISK, find_sure, most_promising
 from tests.support import QUICK, ROOT, codes, customers, fit, read
 
 
@@ -39,22 +39,22 @@ def test_a_target_that_cannot_be_proved_is_said(rows, noise, words):
     assert words in report["warnings"][codes(report).index("target_not_reached")]["message"]
 
 
-def test_every_output_says_what_is_sure(server):
-    version = server.train(customers(1500), target_accuracy=0.9, rules=True, portable=True)
+def test_every_output_says_what_is_sure(service):
+    version = service.train(customers(1500), target_accuracy=0.9, rules=True, portable=True)
     model, usual = version["model"], {"age": 70, "plan": "pro", "spend": 10.0}
     records = [usual, usual | {"age": 70 * 86_400}, dict.fromkeys(usual)]
-    reply, expected = server.predict(model, records, top_k=1), [True, False, False]
+    reply, expected = service.predict(model, records, top_k=1), [True, False, False]
     assert (version["rows"], sorted(codes(reply))) == (1500, ["empty_record", "out_of_range"])
     assert [one["sure"] for one in reply["predictions"]] == expected
     assert list(reply["predictions"][0]["probabilities"]) == ["false"]
     assert [
-        one["sure"] for one in server.predict(model, records, using="rules")["predictions"]
+        one["sure"] for one in service.predict(model, records, using="rules")["predictions"]
     ] == expected
     assert (
-        server.post(f"/invocations?model={model}", {"instances": records}).json()["sure"]
+        service.post(f"/invocations?model={model}", {"instances": records}).json()["sure"]
         == expected
     )
-    sheet = server.post(
+    sheet = service.post(
         "/predict", {"model": model, "records": records, "top_k": 1}, headers={"Accept": "text/csv"}
     )
     assert sheet.text.startswith("label,sure,class_1,probability_1\r\nfalse,true,false,")
@@ -63,10 +63,10 @@ def test_every_output_says_what_is_sure(server):
         for name in usual
     ]
     assert (
-        server.post(f"/v2/models/{model}/infer", {"inputs": inputs}).json()["outputs"][2]["data"]
+        service.post(f"/v2/models/{model}/infer", {"inputs": inputs}).json()["outputs"][2]["data"]
         == expected
     )
-    loaded = bundle.loads(server.get(f"/models/{model}/versions/1/export").content)
+    loaded = bundle.loads(service.get(f"/models/{model}/versions/1/export").content)
     feed = {name: np.array([[one[name]] for one in records], float) for name in ("age", "spend")}
     feed["plan"] = np.array([["pro"], ["pro"], [""]], object)
     assert onnxruntime.InferenceSession(to_onnx(loaded)).run(["sure"], feed)[0].tolist() == expected
@@ -76,9 +76,9 @@ def test_a_version_of_the_first_release_warns_too():
     model = bundle.loads((ROOT / "tests/fixtures/format_1.bpserve").read_bytes())
     name = next(field.name for field in model.schema.used_fields if field.kind == "numeric")
     record = dict.fromkeys(model.schema.used_names) | {name: 1e9}
-    findings = Findings()
-    assert model.watch.unusual(read(model, [record]), findings).tolist() == [True]
-    assert [one["code"] for one in findings.warnings] == ["out_of_range"]
+    diagnostics = Diagnostics()
+    assert model.range_check.unusual(read(model, [record]), diagnostics).tolist() == [True]
+    assert [one["code"] for one in diagnostics.warnings] == ["out_of_range"]
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])

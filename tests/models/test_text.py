@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bpserve.models.encoding.ngrams import count_ngrams
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.evaluation.explanations import explain
 from bpserve.models.export import bundle
 from bpserve.models.export.onnx_graph import to_onnx
@@ -121,9 +121,9 @@ def test_the_hashes_are_those_that_versions_store():
 
 
 def test_an_absent_text_is_missing_with_a_warning_and_a_long_one_is_cut(model):
-    findings = Findings()
-    read(model, [{}], findings)
-    assert [warning["code"] for warning in findings.warnings] == ["absent_field"]
+    diagnostics = Diagnostics()
+    read(model, [{}], diagnostics)
+    assert [warning["code"] for warning in diagnostics.warnings] == ["absent_field"]
     start = ("parcel " * LONGEST_TEXT)[:LONGEST_TEXT]
     cut, whole = probabilities(model, [{"message": start}, {"message": start + " refund" * 9999}])
     np.testing.assert_allclose(cut, whole)

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as reference
 
 from bpserve.models.errors import InputError
-from bpserve.models.evaluation.metrics import Cutoff, measure
+from bpserve.models.targets.metrics import Cutoff, measure
 from bpserve.models.training import examples
 from tests.support import QUICK, XOR, accuracy, codes, customers, fit, labels, probabilities
 

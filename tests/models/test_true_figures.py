@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bpserve.models.encoding.encoder import Budget
-from bpserve.models.errors import Findings
+from bpserve.models.errors import Diagnostics
 from bpserve.models.limits import Limits
 from bpserve.models.options import TrainOptions
 from bpserve.models.pruning import rounds
@@ -108,6 +108,7 @@ FAMILIES = [
     (sorted_by_a_real_signal, {}),
     (sorted_by_shop, {}),
 ]
+FEW_CASES = {short_lived_promotions, machine_log, shuffled_log_with_a_clock}
 
 
 def outcome(family, options, seed):
@@ -121,8 +122,9 @@ def outcome(family, options, seed):
 def test_the_reported_accuracy_is_that_of_new_rows(family, options):
     outcomes = [outcome(family, options | QUICK, seed) for seed in range(3)]
     gaps = [report["metrics"]["accuracy"] - new for report, new in outcomes]
-    margins = [report["metrics"]["accuracy_margin"] for report, _ in outcomes]
-    assert abs(np.mean(gaps)) < np.mean(margins) + 0.005 < 0.3
+    # A split that leaks flatters these tables by 0.2 or more. Those with few separate cases, such
+    # as 120 promotions, leave chance more room.
+    assert abs(np.mean(gaps)) < (0.1 if family in FEW_CASES else 0.04)
 
 
 def test_the_report_says_what_was_done():
@@ -171,7 +173,7 @@ def test_no_held_out_label_shapes_a_members_inputs():
         }
         for _ in range(900)
     ]
-    data = read_dataset(table(records), TrainOptions(), Limits(), Findings())
+    data = read_dataset(table(records), TrainOptions(), Limits(), Diagnostics())
     splitter = choose_splitter(data, Limits())
     folds = splitter.folds(3, 0.3, rng)
 
@@ -179,12 +181,12 @@ def test_no_held_out_label_shapes_a_members_inputs():
         fitted = FittedEncoding(
             data, folds, splitter.groups, Budget(8, 0), np.random.default_rng(0)
         )
-        view = fitted.views[0]
+        view = fitted.views(1)[0]
         return np.delete(view.inputs(np.arange(900)).dense, view.withheld, axis=1)
 
     before = seen_by_the_first()
     held_out = folds[0].held_out
-    data.labels[held_out] = data.values.numbers[held_out, 0] > 0.6
+    data.target.labels[held_out] = data.values.numbers[held_out, 0] > 0.6
     np.testing.assert_array_equal(seen_by_the_first(), before)
 
 
@@ -192,8 +194,8 @@ def test_a_pruned_score_comes_from_a_round_that_its_row_did_not_choose(monkeypat
     """A chooser that cheats as hard as it can gets its own rows right, and no others."""
 
     def cheat(judge, chosen, *_):
-        scores, rows = np.zeros_like(chosen.scores), judge.held_out[judge.heeded]
-        scores[judge.heeded, judge.examples.labels[rows]] = 5
+        scores, rows = np.zeros_like(chosen.scores), np.flatnonzero(judge.heeded)
+        scores[rows, judge.held_out.target.labels[rows]] = 5
         return judge(chosen.fit, scores)
 
     monkeypatch.setattr(rounds, "_drop_fields", cheat)

@@ -13,7 +13,7 @@ from alembic.config import Config
 
 from bpserve.client import Client, StatusError
 from bpserve.models.formats.source import Source
-from bpserve.service.formats.hints import Glance
+from bpserve.service.formats.hints import JobHints
 from bpserve.service.formats.upload import Upload
 from bpserve.service.settings import Settings
 from bpserve.service.store import tables
@@ -126,7 +126,7 @@ def test_no_copy_stays_where_sqlite_moved_a_row_from(tmp_path):
         word = f"private{number:03}"
         text = word * rng.choice([3, 10, 40, 150])
         upload = Upload(Source("csv", {}), io.BytesIO(text.encode()), len(text))
-        words[jobs.submit(upload, Glance("m", True), None, 100)] = word
+        words[jobs.submit(upload, JobHints("m", True), None, 100)] = word
     for job in rng.sample(list(words), 40):
         jobs.fail(Attempt(job, 0), {"detail": words[job] * rng.choice([3, 10, 40, 150])})
     for job in rng.sample(list(words), 60):
@@ -140,7 +140,7 @@ def test_erasing_waits_for_another_checkpoint(tmp_path):
     database.prepare()
     jobs = JobStore(database)
     job = jobs.submit(
-        Upload(Source("csv", {}), io.BytesIO(b"private"), 7), Glance("m", True), None, 1
+        Upload(Source("csv", {}), io.BytesIO(b"private"), 7), JobHints("m", True), None, 1
     )
     path = tmp_path / "bpserve.sqlite"
     with (

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from bpserve.service.store.memory import clock, retention
+from bpserve.service.store.prediction_log import clock, retention
 from tests.support import codes, customers, problem, unlabelled, with_ids
 
 REMEMBER = {"id_field": "ref"}

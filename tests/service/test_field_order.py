@@ -18,40 +18,40 @@ def records(*names):
     return [{**{n: row[n] for n in names}, "label": row["low"] < row["high"]} for row in rows]
 
 
-def answers(server, model):
+def answers(service, model):
     rows = [[0, 6], [6, 0]]
     tensor = {"name": "x", "shape": [2, 2], "datatype": "FP32", "data": rows}
-    inferred = server.post(f"/v2/models/{model}/infer", {"inputs": [tensor]}).json()
-    invoked = server.post(f"/invocations?model={model}", {"inputs": rows}).json()
+    inferred = service.post(f"/v2/models/{model}/infer", {"inputs": [tensor]}).json()
+    invoked = service.post(f"/invocations?model={model}", {"inputs": rows}).json()
     assert inferred["outputs"][0]["data"] == invoked["predictions"]
     return invoked["predictions"]
 
 
-def test_a_retrain_keeps_the_order(server):
-    model = server.train(records("low", "high"))["model"]
-    again = server.train(records("site", "high", "low"), model=model)
+def test_a_retrain_keeps_the_order(service):
+    model = service.train(records("low", "high"))["model"]
+    again = service.train(records("site", "high", "low"), model=model)
     assert again["promoted"]
     assert [field["name"] for field in again["fields"]] == ["low", "high", "site"]
-    assert answers(server, model) == [True, False]
-    bundle = server.get(f"/models/{model}/versions/2/export").content
-    assert server.post(f"/models/{unique_name()}/import", data=bundle).ok
+    assert answers(service, model) == [True, False]
+    bundle = service.get(f"/models/{model}/versions/2/export").content
+    assert service.post(f"/models/{unique_name()}/import", data=bundle).ok
 
 
-def test_the_default_model_follows_its_columns(server):
+def test_the_default_model_follows_its_columns(service):
     for names in (["low", "high"], ["high", "low"]):
-        fields = server.train(records(*names), model="default")["fields"]
+        fields = service.train(records(*names), model="default")["fields"]
         assert [field["name"] for field in fields] == names
 
 
-def test_an_import_in_another_order_is_held_back(server):
+def test_an_import_in_another_order_is_held_back(service):
     model, other = (
-        server.train(records(*names))["model"] for names in permutations(["low", "high"])
+        service.train(records(*names))["model"] for names in permutations(["low", "high"])
     )
-    bundle = server.get(f"/models/{other}/versions/1/export").content
-    held = server.post(f"/models/{model}/import", data=bundle).json()
+    bundle = service.get(f"/models/{other}/versions/1/export").content
+    held = service.post(f"/models/{model}/import", data=bundle).json()
     assert not held["promoted"]
     assert "value 1 would be 'high', not 'low'" in held["warnings"][-1]["message"]
-    assert answers(server, model) == [True, False]
+    assert answers(service, model) == [True, False]
 
 
 def field(name, kind, **details):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.formats.source import Source
 from bpserve.models.limits import Limits
 from bpserve.models.pipeline import train
@@ -31,10 +31,10 @@ def read(data, kind="csv", limits=None, **options):
 def columns(*arguments, **options):
     """The cells, with numbers as their fields read them."""
     request, parsed = read(*arguments, **options)
-    table, findings, numbers = parsed.table, Findings(), {}
-    fields = infer_fields(table, request, Limits(), findings, numbers)
+    table, diagnostics, numbers = parsed.table, Diagnostics(), {}
+    fields = infer_fields(table, request, Limits(), diagnostics, numbers)
     with parsed:
-        findings.raise_errors()
+        diagnostics.raise_errors()
     dates = {field.name for field in fields if field.kind == "date"}
     return {
         name: [None if c != c else c for c in cells_of(column)]

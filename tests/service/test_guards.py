@@ -94,6 +94,7 @@ def nested(depth):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.slow
 def test_limits_under_a_memory_cap(start):
     server = start(
         prefix=["prlimit", f"--data={900 << 20}"], max_train_bytes=3 << 20, max_body_bytes=2 << 20

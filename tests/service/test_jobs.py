@@ -93,6 +93,7 @@ def test_an_unknown_key_suggests_the_nearest(server, rows):
     assert "'epochs'" in problem(reply, 422, "unknown_key")["detail"]
 
 
+@pytest.mark.slow
 def test_time_limit_queue_bound_and_expiry(database_url, start):
     server = start(
         database_url=database_url, max_job_seconds=3, max_queued_jobs=1, job_retention_seconds=3
@@ -109,6 +110,7 @@ def test_time_limit_queue_bound_and_expiry(database_url, start):
     assert server.predict(model, XOR)["version"] == 1
 
 
+@pytest.mark.slow
 def test_records_leave_the_disk_and_never_reach_the_log(start):
     server = start(api_key="the-key", log_every_request=True)
     records = [{**one, "note": f"secret-{at}"} for at, one in enumerate(customers(20_000))]

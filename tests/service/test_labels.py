@@ -20,17 +20,17 @@ def note(model):
     return "".join(one["message"] for one in model.report["warnings"] if one["code"] == "na_labels")
 
 
-def test_a_few_fractions_are_classes(server):
+def test_a_few_fractions_are_classes(service):
     stars = [3, 3.5, 4]
-    version = server.train(records(stars), recipe="auto", rules=True)
+    version = service.train(records(stars), recipe="auto", rules=True)
     assert version["classes"] == stars
     name, asked = version["model"], [{"x": 0}, {"x": 1}]
-    assert [one["label"] for one in server.predict(name, asked)["predictions"]] == [3, 3.5]
+    assert [one["label"] for one in service.predict(name, asked)["predictions"]] == [3, 3.5]
     tensor = {"name": "x", "datatype": "FP64", "shape": [2, 1], "data": [0, 1]}
-    output = server.post(f"/v2/models/{name}/infer", {"inputs": [tensor]}).json()["outputs"][0]
+    output = service.post(f"/v2/models/{name}/infer", {"inputs": [tensor]}).json()["outputs"][0]
     assert (output["datatype"], output["data"]) == ("FP64", [3, 3.5])
     sheet = {"data": "x;label\n0;3,0\n1;3,50\n", "headers": {"Content-Type": "text/csv"}}
-    reply = server.post(f"/models/{name}/versions/1/evaluate", **sheet).json()
+    reply = service.post(f"/models/{name}/versions/1/evaluate", **sheet).json()
     assert reply["metrics"]["accuracy"] == 1
 
 
@@ -71,8 +71,8 @@ def test_many_na_need_a_choice():
 
 
 @pytest.mark.parametrize(("others", "warned"), [(["yes", "no"], True), (["EU", "APAC"], False)])
-def test_evaluation_agrees(server, others, warned):
+def test_evaluation_agrees(service, others, warned):
     rows = records([*others * 4, "NA"])
-    name = server.train(rows)["model"]
-    reply = server.post(f"/models/{name}/versions/1/evaluate", {"records": rows}).json()
+    name = service.train(rows)["model"]
+    reply = service.post(f"/models/{name}/versions/1/evaluate", {"records": rows}).json()
     assert codes(reply) == ["unlabelled_records"] * warned

@@ -80,53 +80,53 @@ def shuffled_labels(records):
         (lambda records: [{**one, "label": str(one["label"])} for one in records], "classes"),
     ],
 )
-def test_a_harmful_version_does_not_go_live(server, change, reason):
-    model = server.train(customers())["model"]
-    held = server.train(change(customers(seed=1)), model=model)
+def test_a_harmful_version_does_not_go_live(service, change, reason):
+    model = service.train(customers())["model"]
+    held = service.train(change(customers(seed=1)), model=model)
     assert not held["promoted"]
     assert reason in held["warnings"][-1]["message"]
-    assert server.predict(model, [RECORD])["version"] == 1
-    assert server.train(customers(seed=2), model=model)["promoted"]
-    assert server.train(change(customers(seed=1)), model=model, promote=True)["promoted"]
+    assert service.predict(model, [RECORD])["version"] == 1
+    assert service.train(customers(seed=2), model=model)["promoted"]
+    assert service.train(change(customers(seed=1)), model=model, promote=True)["promoted"]
 
 
-def test_a_changed_kind_or_a_newly_required_field_does_not_go_live(server):
-    model = server.train(customers())["model"]
-    (objection,) = server.train(customers(), model=model, fields={"age": "categorical"})[
+def test_a_changed_kind_or_a_newly_required_field_does_not_go_live(service):
+    model = service.train(customers())["model"]
+    (objection,) = service.train(customers(), model=model, fields={"age": "categorical"})[
         "held_back"
     ][:1]
     assert "now categorical" in objection["message"]
-    other = server.train([{**one, "new": one["age"] % 5} for one in customers()])["model"]
-    packed = server.get(f"/models/{other}/versions/1/export").content
-    (objection,) = server.post(f"/models/{model}/import", data=packed).json()["held_back"]
+    other = service.train([{**one, "new": one["age"] % 5} for one in customers()])["model"]
+    packed = service.get(f"/models/{other}/versions/1/export").content
+    (objection,) = service.post(f"/models/{model}/import", data=packed).json()["held_back"]
     assert "requires the field 'new'" in objection["message"]
 
 
-def test_the_default_model_is_always_promoted(server):
+def test_the_default_model_is_always_promoted(service):
     for records in (customers(), XOR):
-        assert server.post("/train", {**QUICK, "records": records}).json()["promoted"]
+        assert service.post("/train", {**QUICK, "records": records}).json()["promoted"]
 
 
-def test_a_bundle_moves_between_services(server, store, churn_with_rules):
-    bundle = server.get(f"/models/{churn_with_rules}/versions/live/export").content
+def test_a_bundle_moves_between_services(service, store, churn_with_rules):
+    bundle = service.get(f"/models/{churn_with_rules}/versions/live/export").content
     model = unique_name()
     assert store.post(f"/models/{model}/import", data=bundle).status_code == 201
     options = {"explain": True, "using": "rules"}
     assert (
         store.predict(model, [RECORD], **options)["predictions"]
-        == server.predict(churn_with_rules, [RECORD], **options)["predictions"]
+        == service.predict(churn_with_rules, [RECORD], **options)["predictions"]
     )
     problem(store.post(f"/models/{model}/import", data=bundle[:-9]), 422, "invalid_bundle")
     assert len(store.get(f"/models/{model}").json()["versions"]) == 1
 
 
-def test_evaluate(server, churn):
+def test_evaluate(service, churn):
     path, records = f"/models/{churn}/versions/live/evaluate", customers(500, seed=3)
-    steady = server.post(path, {"records": records}).json()
+    steady = service.post(path, {"records": records}).json()
     assert steady["metrics"]["accuracy"] > 0.95
     assert not any(entry["drifted"] for entry in steady["drift"])
 
-    moved = server.post(
+    moved = service.post(
         path, [{"age": one["age"] + 40, "plan": "gold", "spend": None} for one in records]
     ).json()
     drift = {entry["field"]: entry for entry in moved["drift"]}
@@ -134,5 +134,5 @@ def test_evaluate(server, churn):
     assert all(entry["drifted"] for entry in drift.values())
     assert (drift["plan"]["new_categories"], drift["spend"]["missing_rate"]) == (["gold"], 1)
 
-    strange = server.post(path, [{**RECORD, "label": "maybe"}, {**RECORD, "label": True}]).json()
+    strange = service.post(path, [{**RECORD, "label": "maybe"}, {**RECORD, "label": True}]).json()
     assert (strange["metrics"]["accuracy"], codes(strange)) == (0.5, ["unknown_labels"])

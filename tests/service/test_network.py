@@ -37,9 +37,9 @@ def by_hand(network, record):
     return outputs[1:]
 
 
-def recomputed(server, model, records):
-    network = server.get(f"/models/{model}/versions/live/network").json()
-    answers = server.predict(model, records, activations=True)["predictions"]
+def recomputed(service, model, records):
+    network = service.get(f"/models/{model}/versions/live/network").json()
+    answers = service.predict(model, records, activations=True)["predictions"]
     for record, answer in zip(records, answers, strict=True):
         *hidden, outputs = by_hand(network, record)
         for own, served in zip(hidden, answer["activations"], strict=True):
@@ -48,14 +48,14 @@ def recomputed(server, model, records):
     return answers
 
 
-def test_a_classic_answer_can_be_worked_out_by_hand(server):
-    model = server.train(XOR, recipe="classic", params={"learning_rate": 0.11}, seed=0)["model"]
-    assert [answer["label"] for answer in recomputed(server, model, XOR)] == [0, 1, 1, 0]
+def test_a_classic_answer_can_be_worked_out_by_hand(service):
+    model = service.train(XOR, recipe="classic", params={"learning_rate": 0.11}, seed=0)["model"]
+    assert [answer["label"] for answer in recomputed(service, model, XOR)] == [0, 1, 1, 0]
 
 
-def test_the_served_activations_give_the_class_through_the_derivation(server, churn_with_rules):
-    answers = recomputed(server, churn_with_rules, customers(200, seed=3))
-    derivation = server.get(f"/models/{churn_with_rules}/versions/live/rules").json()["derivation"]
+def test_the_served_activations_give_the_class_through_the_derivation(service, churn_with_rules):
+    answers = recomputed(service, churn_with_rules, customers(200, seed=3))
+    derivation = service.get(f"/models/{churn_with_rules}/versions/live/rules").json()["derivation"]
     agreed = 0
     for answer in answers:
         layer = answer["activations"][derivation["layer"]]
@@ -74,7 +74,7 @@ def test_the_served_activations_give_the_class_through_the_derivation(server, ch
     assert agreed >= 196
 
 
-def test_every_kind_of_input_is_described(server):
+def test_every_kind_of_input_is_described(service):
     records = [
         {
             **one,
@@ -86,13 +86,13 @@ def test_every_kind_of_input_is_described(server):
         for at, one in enumerate(customers())
     ]
     fields = {"v": "vector", "tags": "tags", "shop": "categorical", "note": "text"}
-    model = server.train(records, fields=fields, params={"epochs": 1, "members": 2})["model"]
-    network = server.get(f"/models/{model}/versions/live/network").json()
+    model = service.train(records, fields=fields, params={"epochs": 1, "members": 2})["model"]
+    network = service.get(f"/models/{model}/versions/live/network").json()
     assert [len(layers[0]["weights"]) for layers in network["members"]] == [
         len(network["inputs"])
     ] * 2
     assert {one["field"] for one in network["inputs"] + network["hashed_inputs"]} >= {*fields}
-    refused = server.post("/predict", {"model": model, "records": records, "activations": True})
+    refused = service.post("/predict", {"model": model, "records": records, "activations": True})
     assert "one member" in problem(refused, 422, "invalid_option")["detail"]
 
 

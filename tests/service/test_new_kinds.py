@@ -8,10 +8,9 @@ import os
 import pandas as pd
 import pytest
 
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.export import bundle
 from bpserve.models.limits import Limits
-from bpserve.models.pretrained.encoder import load_sentence_encoder
 from bpserve.service.settings import Settings
 from tests.support import table
 
@@ -31,11 +30,11 @@ def orders(rows):
 
 
 @pytest.fixture(scope="module")
-def version(server):
-    return server.train(orders(90))
+def version(service):
+    return service.train(orders(90))
 
 
-def test_every_interface(server, version):
+def test_every_interface(service, version):
     model, records = version["model"], orders(6)
     assert [one["kind"] for one in version["fields"]] == [
         "text",
@@ -44,7 +43,7 @@ def test_every_interface(server, version):
         "time",
         "duration",
     ]
-    explained = server.predict(model, records, explain=True)["predictions"]
+    explained = service.predict(model, records, explain=True)["predictions"]
     assert set(explained[1]["contributions"]) == set(records[0]) - {"label"}
     assert set(explained[1]["words"]) == {"note", "tags"}
     expected = [one["probabilities"]["refund"] for one in explained]
@@ -55,7 +54,7 @@ def test_every_interface(server, version):
     ]
     csv.writer(file := io.StringIO()).writerows([list(texts[0]), *map(dict.values, texts)])
     for body in (file.getvalue(), pd.DataFrame(records).to_parquet()):
-        reply = server.post(f"/predict?model={model}", files={"file": ("rows", body)}).json()
+        reply = service.post(f"/predict?model={model}", files={"file": ("rows", body)}).json()
         assert [one["probabilities"]["refund"] for one in reply["predictions"]] == pytest.approx(
             expected, abs=1e-5
         )
@@ -64,21 +63,21 @@ def test_every_interface(server, version):
         {"name": name, "datatype": "BYTES", "shape": [6], "data": [one[name] for one in texts]}
         for name in texts[0]
     ]
-    outputs = server.post(f"/v2/models/{model}/infer", {"inputs": inputs}).json()["outputs"]
+    outputs = service.post(f"/v2/models/{model}/infer", {"inputs": inputs}).json()["outputs"]
     assert outputs[1]["data"][1::2] == pytest.approx(expected, abs=1e-5)
-    answers = server.post(f"/invocations?model={model}", {"dataframe_records": records}).json()
+    answers = service.post(f"/invocations?model={model}", {"dataframe_records": records}).json()
     assert answers["predictions"] == [one["label"] for one in explained]
 
     form = {f"field{at}": cell for at, cell in enumerate(texts[1].values())}
-    page = server.post(f"/console/models/{model}/versions/1", data=form).text
+    page = service.post(f"/console/models/{model}/versions/1", data=form).text
     assert f"{expected[1]:.1%}" in page
-    evaluation = server.post(f"/models/{model}/versions/1/evaluate", orders(90)).json()
+    evaluation = service.post(f"/models/{model}/versions/1/evaluate", orders(90)).json()
     assert not any(entry["drifted"] for entry in evaluation["drift"])
 
 
 def test_pretrained_knows_words_that_training_never_saw(server):
     try:
-        encoder = load_sentence_encoder(Settings(data_dir=server.folder / "bpserve-data"))
+        encoder = Settings(data_dir=server.folder / "bpserve-data").sentence_encoder()
     except InputError as error:
         if os.environ.get("CI"):
             raise
@@ -102,4 +101,4 @@ def test_pretrained_knows_words_that_training_never_saw(server):
     model = bundle.loads(server.get(f"/models/{version['model']}/versions/1/export").content)
     another = type("Another", (), {"name": "another", "checksum": "0" * 64})
     with pytest.raises(InputError, match="needs the sentence encoder"):
-        model.schema.read(table(asked), Findings(), Limits(), another)
+        model.schema.read(table(asked), Diagnostics(), Limits(), another)

@@ -68,14 +68,14 @@ def test_only_the_wanted_columns_are_read():
     assert read({"a": [1, 2]}, expected) == {"a": [None, None]}
 
 
-def test_training_and_predicting_beside_uuids_and_bytes(server):
+def test_training_and_predicting_beside_uuids_and_bytes(service):
     records, rng = customers(), np.random.default_rng(0)
     columns = {name: [one[name] for one in records] for name in records[0]}
     keys = [rng.bytes(16) for _ in records]
     columns |= {"spend": pa.array(columns["spend"], pa.float32()), "raw": keys}
     data, model = parquet({**columns, "key": pa.array(keys, pa.uuid())}), unique_name()
     headers = {"Content-Type": "application/vnd.apache.parquet"}
-    version = server.post(f"/train?model={model}&recipe=fast", data=data, headers=headers).json()
+    version = service.post(f"/train?model={model}&recipe=fast", data=data, headers=headers).json()
     assert [field["kind"] for field in version["fields"][-2:]] == ["ignored", "ignored"]
-    reply = server.post(f"/predict?model={model}&keep=spend", data=data, headers=headers).json()
-    assert reply["predictions"] == server.predict(model, records, keep="spend")["predictions"]
+    reply = service.post(f"/predict?model={model}&keep=spend", data=data, headers=headers).json()
+    assert reply["predictions"] == service.predict(model, records, keep="spend")["predictions"]

@@ -7,7 +7,7 @@ from functools import reduce
 import pytest
 import sqlalchemy as sa
 
-from bpserve.service.store.memory import predictions
+from bpserve.service.store.prediction_log import predictions
 from tests.support import as_csv, codes, customers, eventually, problem, unlabelled, with_ids
 
 CSV = {"Content-Type": "text/csv"}

@@ -33,14 +33,14 @@ def orders(rows, seed):
 
 
 @pytest.fixture(scope="module")
-def case(server):
-    model = server.train(orders(2000, 0), rules=True, portable=True)["model"]
+def case(service):
+    model = service.train(orders(2000, 0), rules=True, portable=True)["model"]
     records = orders(600, 1)
-    answers = server.predict(model, records, using="rules")["predictions"]
+    answers = service.predict(model, records, using="rules")["predictions"]
 
     def sql(dialect):
         query = {"format": "sql", "dialect": dialect}
-        return server.get(f"/models/{model}/versions/live/rules", params=query).text
+        return service.get(f"/models/{model}/versions/live/rules", params=query).text
 
     assert all(name in sql("standard") for name in [*NAMES, "0.7"])
     rows = [[at, *map(record.get, NAMES)] for at, record in enumerate(records)]

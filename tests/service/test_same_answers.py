@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpserve.models.errors import Findings, InputError
+from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.export import bundle
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.formats.reading import Body
@@ -34,9 +34,9 @@ def values_of(model, data, kind="csv", **options):
     data = data.encode() if isinstance(data, str) else data
     expected = Expected.for_schema(model.schema, model.target)
     parsed = Body(Source(kind, {}), data, Limits()).table(FileOptions(**options), expected)
-    findings = Findings(every_error=True)
-    values = model.schema.read(parsed.table, findings, Limits())
-    refused = {error["record"] for error in findings.errors}
+    diagnostics = Diagnostics(every_error=True)
+    values = model.schema.read(parsed.table, diagnostics, Limits())
+    refused = {error["record"] for error in diagnostics.errors}
     rows = np.nan_to_num(np.hstack([values.numbers, values.codes]), nan=-1e9).tolist()
     return [None if at in refused else row for at, row in enumerate(rows)]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bpserve.models.errors import InputError
-from bpserve.models.pretrained.encoder import MOST_TOKENS, load_sentence_encoder
+from bpserve.models.pretrained.encoder import MOST_TOKENS
 from bpserve.models.pretrained.files import find_encoder_files
 from bpserve.service.problems import problem_of
 from bpserve.service.settings import Settings
@@ -42,12 +42,12 @@ def offline(monkeypatch):
 
 def refusal(**given):
     with pytest.raises(InputError) as caught:
-        load_sentence_encoder(Settings(**given))
+        Settings(**given).sentence_encoder()
     return problem_of(caught.value)
 
 
 def test_embeddings_carry_meaning(settings):
-    encoder = load_sentence_encoder(settings)
+    encoder = settings.sentence_encoder()
     vectors = encoder.embed([*TEXTS, "\ud800"])
     assert (vectors.shape, vectors.dtype, encoder.width) == ((5, 384), np.float32, 384)
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
@@ -57,14 +57,14 @@ def test_embeddings_carry_meaning(settings):
 
 def test_a_text_is_embedded_alike_in_any_batch_or_thread(settings):
     with ThreadPoolExecutor(4) as pool:
-        alone = list(pool.map(lambda text: load_sentence_encoder(settings).embed([text]), TEXTS))
-    assert load_sentence_encoder(settings) is load_sentence_encoder(settings)
-    assert np.array_equal(load_sentence_encoder(settings).embed(TEXTS * 2), np.vstack(alone * 2))
+        alone = list(pool.map(lambda text: settings.sentence_encoder().embed([text]), TEXTS))
+    assert settings.sentence_encoder() is settings.sentence_encoder()
+    assert np.array_equal(settings.sentence_encoder().embed(TEXTS * 2), np.vstack(alone * 2))
 
 
 def test_long_texts_are_cut(settings):
     start = "word " * MOST_TOKENS
-    assert np.array_equal(*load_sentence_encoder(settings).embed([start, start + "more " * 10**5]))
+    assert np.array_equal(*settings.sentence_encoder().embed([start, start + "more " * 10**5]))
 
 
 @pytest.mark.usefixtures("offline")
@@ -74,9 +74,9 @@ def test_a_folder_with_the_cached_files_is_the_same_encoder(settings, tmp_path):
         (tmp_path / name).mkdir()
         shutil.copy(files.model, tmp_path / name / "model.onnx")
         (tmp_path / name / "tokenizer.json").write_bytes(files.tokenizer.read_bytes() + ending)
-        encoder = load_sentence_encoder(Settings(text_encoder=str(tmp_path / name)))
+        encoder = Settings(text_encoder=str(tmp_path / name)).sentence_encoder()
         assert encoder.name == name
-        assert (encoder.checksum == load_sentence_encoder(settings).checksum) == (name == "same")
+        assert (encoder.checksum == settings.sentence_encoder().checksum) == (name == "same")
 
 
 @pytest.mark.usefixtures("offline")

@@ -52,7 +52,14 @@ ROWS = [HEADER, ["Ayr", 1, "a"], ["Ely", 2, "b"], ["Rye", 3, "c"]]
 
 
 def test_merged_ranges_are_filled():
-    rows = [["Survey"], HEADER, ["Ayr", 1, "a"], [None, 2, "b"], ["none", None, "c"], ["Rye", 4]]
+    rows = [
+        ["ColumnStats"],
+        HEADER,
+        ["Ayr", 1, "a"],
+        [None, 2, "b"],
+        ["none", None, "c"],
+        ["Rye", 4],
+    ]
     assert read(workbook(rows, ["A1:C1", "A3:A4", "A5:B5", "C5:C6"]), text=NAMES) == {
         "town": ["Ayr", "Ayr", "none", "Rye"],
         "size": ["1", "2", "none", "4"],

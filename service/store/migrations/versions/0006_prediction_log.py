@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from alembic import op
 
 from bpserve.models.fields.records import record_digest
-from bpserve.service.store.erasable import ERASABLE_BYTES, ERASABLE_JSON
-from bpserve.service.store.memory.index import folded, keys_of
+from bpserve.service.store.prediction_log.index import folded, keys_of
+from bpserve.service.store.secure_delete import SECURE_DELETE_BYTES, SECURE_DELETE_JSON
 
 revision = "0006"
 down_revision = "0005"
@@ -28,10 +28,10 @@ GRID = (1 << 20, 1 << 20, 512, 2)  # outcome, answer, level, sure
 OLD_BLOCKS = sa.table(
     "record_blocks",
     *map(sa.column, ("id", "model", "kind", "job")),
-    sa.column("data", ERASABLE_BYTES),
+    sa.column("data", SECURE_DELETE_BYTES),
 )
 TALLIES = sa.table(
-    "tallies", *map(sa.column, ("model", "day", "version")), sa.column("tally", ERASABLE_BYTES)
+    "tallies", *map(sa.column, ("model", "day", "version")), sa.column("tally", SECURE_DELETE_BYTES)
 )
 VERSIONS = sa.table(
     "versions", *map(sa.column, ("model", "number")), sa.column("document", sa.JSON)
@@ -74,7 +74,7 @@ def create_tables() -> dict[str, sa.Table]:
         op.create_table(
             "row_texts",
             sa.Column("block", sa.Integer, primary_key=True, autoincrement=False),
-            *required(ERASABLE_BYTES, "data"),
+            *required(SECURE_DELETE_BYTES, "data"),
         ),
         op.create_table(
             "row_index",
@@ -90,7 +90,7 @@ def create_tables() -> dict[str, sa.Table]:
             *required(sa.Boolean, "replaces"),
             sa.Column("is_staged", sa.Boolean, nullable=False, index=True),
             *required(big, "expires_at"),
-            *required(ERASABLE_JSON, "classes"),
+            *required(SECURE_DELETE_JSON, "classes"),
         ),
         op.create_table(
             "row_outcomes",
@@ -117,7 +117,7 @@ def create_tables() -> dict[str, sa.Table]:
         op.create_table(
             "class_renames",
             sa.Column("model", text, primary_key=True),
-            *required(ERASABLE_JSON, "pairs"),
+            *required(SECURE_DELETE_JSON, "pairs"),
         ),
     ]
     if op.get_bind().dialect.name == "postgresql":  # compressing would take most of a write's time
@@ -185,7 +185,7 @@ class Conversion:
             self.add_outcome(row, int(folded(row.key)[0]), None)
         self.save_outcomes()
         for which, tally in self.tallies.items():
-            self.convert_tally(*which, tally)
+            self.convert_stats(*which, tally)
 
     def old_blocks(self, kind: str, job: str | None = None) -> Iterator[list[tuple[Any, Any]]]:
         """For each block, its index rows with their entries. Staged entries have no row."""
@@ -285,7 +285,7 @@ class Conversion:
             self.insert("row_outcomes", self.outcomes)
         self.outcomes = []
 
-    def convert_tally(self, day: int, version: int, tally: dict[str, Any]) -> None:
+    def convert_stats(self, day: int, version: int, tally: dict[str, Any]) -> None:
         """The old totals also held the outcomes of rows that are gone, which stay in them."""
         cases, labels = self.cases[day, version], list(tally["classes"])
         has_ranks, promised = len(labels) == 2, level(tally["promise"]["accuracy"])

@@ -1,0 +1,7 @@
+"""How figures are shown."""
+
+from typing import SupportsFloat
+
+
+def round_metric(value: SupportsFloat) -> float:
+    return round(float(value), 6)

@@ -1,0 +1,1 @@
+"""What a model predicts: its classes, loss, decision and metrics."""
