@@ -16,7 +16,7 @@ from benchmarks import peers, processes, report, tables
 RECIPES = ["fast", "auto", "best"]
 SEEDS = range(3)
 GROUPS = {
-    "sealed": tables.SEALED,
+    "sealed": [*tables.SEALED, *tables.LARGER_SEALED],
     "development": tables.DEVELOPMENT,
     "files": tables.FROM_FILES,
     "generated": list(tables.GENERATED),

@@ -51,10 +51,13 @@ class BPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803 (scikit-learn passes it by this name)
-        table, labels = self._table(X, reset=True), validate_data(self, y=y, reset=False)
+        labels = validate_data(self, y=y)
+        table = self._table(X, reset=True)
         check_consistent_length(range(table.rows), labels := column_or_1d(labels, warn=True))
         check_classification_targets(labels)
         self.classes_, places = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("Training needs at least two classes, and y holds only one class.")
         names, target = _class_names(self.classes_.tolist()), "label"
         while target in (name.strip().casefold() for name in table.columns):
             target += "_"

@@ -112,7 +112,10 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         return
     names = {suspect.name for suspect in suspects}
     without = replace(data, values=data.schema.blanked(data.values, names))
-    rng, recipe = np.random.default_rng(0), replace(setup.recipe, plans=setup.recipe.plans[:2])
+    rng, recipe = (
+        np.random.default_rng(0),
+        replace(setup.recipe, plans=setup.recipe.plans[:2], linear_plan=None),
+    )
     members, trainer = len(recipe.plans), replace(setup.trainer, rng=rng)
     encoding = FittedEncoding(
         without, setup.folds[:members], setup.splitter.groups, recipe.budget, rng

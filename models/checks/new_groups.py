@@ -27,7 +27,10 @@ def with_new_groups(setup: Setup, fit: Fit, final: Calibrated) -> Calibrated:
     folds = grouped.folds(members, _HELD_OUT_SHARE, trainer.rng)
     if not len(folds[0].held_out):
         return final
-    plan = replace(setup.recipe.plans[0], hidden_layers=fit.networks[0].hidden_layers)
+    plan = setup.recipe.plans[0]
+    plan = (
+        replace(plan, hidden_layers=fit.networks[0].hidden_layers) if setup.recipe.grows else plan
+    )
     encoding = FittedEncoding(data, folds, grouped.groups, setup.recipe.budget, trainer.rng)
     refit = trainer.fit_new([plan] * members, encoding.views(members), "checking new groups")
     scored = refit.out_of_fold()

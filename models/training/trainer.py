@@ -11,6 +11,7 @@ from bpserve.models.limits import Limits
 from bpserve.models.network.backprop import Backprop, weight_count
 from bpserve.models.network.network import Network
 from bpserve.models.training.examples import Examples
+from bpserve.models.training.linear_path import with_linear_path
 from bpserve.models.training.loop import Fit, Runtime, fit
 from bpserve.models.training.member import Member, layer_sizes, new_backprop
 from bpserve.models.training.plan import Plan
@@ -29,6 +30,9 @@ class Trainer:
 
     def follow(self, recipe: Recipe, views: list[Examples], stage: str = "training") -> Fit:
         fit_first = self.grow if recipe.grows else partial(self.fit_new, stage=stage)
+        if recipe.linear_plan is not None:
+            deep, plans = fit_first(recipe.plans, views), [recipe.linear_plan] * len(views)
+            return with_linear_path(deep, self.fit_new(plans, views, "adding a linear path"))
         if recipe.sparse_plan is None or not views[0].sparse_width:
             return fit_first(recipe.plans, views)
         first = fit_first(recipe.plans, [view.without_sparse() for view in views])

@@ -25,7 +25,8 @@ def model():
 
 
 def test_it_trains_and_answers_as_the_service_does(service, model):
-    version = service.train(customers(), rules=True, target_accuracy=0.8)
+    name = service.train(customers(), rules=True, target_accuracy=0.8)["model"]
+    version = service.get(f"/models/{name}/versions/1").json()
     version["training"]["seconds"] = model.report["training"]["seconds"]
     assert model.report == {key: one for key, one in version.items() if key not in SERVERS_OWN}
     records = [*customers(12, seed=1), {"age": "old", "plan": "new"}]

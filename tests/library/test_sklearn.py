@@ -9,10 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bpserve.sklearn import BPClassifier
 from tests.support import ROOT
 
-EXCEPTIONS = {}
 
-
-@parametrize_with_checks([BPClassifier(recipe="fast")], expected_failed_checks=lambda _: EXCEPTIONS)
+@parametrize_with_checks([BPClassifier(recipe="fast")])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
