@@ -52,9 +52,7 @@ MECHANISMS = {
     "whole-row cross": (patch.object(crossing, "_rows_recur", lambda *_: False), ORDINARY),
     "test for codes": (patch.object(screening, "_are_codes", lambda *_: False), ORDINARY),
     "input penalty": (without_setting("input_penalty"), ORDINARY),
-    "piece penalty": (without_setting("piece_penalty"), ORDINARY),
     "field penalty": (without_setting("field_penalty"), ORDINARY),
-    "weight decay": (without_setting("weight_decay"), ORDINARY),
     "dropout": (without_setting("dropout"), ORDINARY),
     "test for idle text": (
         patch.object(screening, "_without_silent_text", lambda *_: {}),
@@ -93,6 +91,7 @@ def splits(name: str) -> list[tuple[list, list, str]]:
         frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0)
         frame = frame[frame.groupby(target)[target].transform("size") >= 10]
         seeds = 4 if len(frame) < 2_500 else 2 if len(frame) < 10_000 else 1
+        seeds = 4 if name in tables.GENERATED else seeds  # their losses are the noisiest
         pairs = [tables.split_frame(frame, target, seed) for seed in range(seeds)]
     return [(tables.records(train), tables.records(test), target) for train, test in pairs]
 

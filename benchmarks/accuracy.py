@@ -1,11 +1,14 @@
 """Accuracy and time of each recipe through HTTP, beside the peers, all on one core.
 
 python -m benchmarks.accuracy sealed | development | files | generated [--cached] [--core N]
+    [--earlier PROGRAM]
 """
 
 import argparse
 import os
 import time
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -39,12 +42,18 @@ def main() -> None:
     parser.add_argument("group", choices=GROUPS)
     parser.add_argument("--cached", action="store_true", help="do not run the peers again")
     parser.add_argument("--core", default=processes.SERVER_CORE)
+    parser.add_argument("--earlier", help="another installation's bpserve, to run its auto too")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {int(arguments.core)})
     names, scores = GROUPS[arguments.group], {}
     # The MLP takes minutes on each split of amazon_access's 15,000 categories.
     rivals = [peer for peer in peers.PEERS if (peer, arguments.group) != ("MLP", "files")]
-    with processes.bpserve(arguments.core, BPSERVE_SPARE_TRAINER="false") as (url, _):
+    serving = partial(processes.bpserve, arguments.core, BPSERVE_SPARE_TRAINER="false")
+    if arguments.earlier:
+        with serving(arguments.earlier) as (url, _):
+            for table, seed in product(names, SEEDS):
+                scores["earlier auto", table, seed] = run_recipe(url, "auto", table, seed)
+    with serving() as (url, _):
         for table in names:
             for seed in SEEDS:
                 for peer in rivals:
@@ -55,7 +64,7 @@ def main() -> None:
                     scores[recipe, table, seed] = run_recipe(url, recipe, table, seed)
     frame = pd.DataFrame({key: vars(score) for key, score in scores.items()}).T
     means = frame.groupby(level=[0, 1]).mean()
-    contestants = [*rivals, *RECIPES]
+    contestants = [*rivals, *["earlier auto"] * bool(arguments.earlier), *RECIPES]
     losses, seconds = (means[key].unstack(0).loc[names, contestants] for key in ("loss", "seconds"))
     ratios = losses.div(losses["CatBoost"], axis=0)
     report.table(

@@ -56,18 +56,20 @@ def wait_for(url: str, body: bytes | None = None) -> None:
     raise TimeoutError(url)
 
 
-def serve_command(port: int) -> list:
-    return [Path(sys.executable).with_name("bpserve"), "serve", "--port", port]
+def serve_command(port: int, program: str | None = None) -> list:
+    return [program or Path(sys.executable).with_name("bpserve"), "serve", "--port", port]
 
 
 @contextlib.contextmanager
-def bpserve(cores: str = SERVER_CORE, **environment) -> Iterator[tuple[str, psutil.Process]]:
+def bpserve(
+    cores: str = SERVER_CORE, program: str | None = None, **environment
+) -> Iterator[tuple[str, psutil.Process]]:
     """The default server on an empty folder, after one job has shown that its trainer is up."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     with (
         tempfile.TemporaryDirectory() as folder,
-        running(serve_command(port), folder, cores, **environment) as process,
+        running(serve_command(port, program), folder, cores, **environment) as process,
     ):
         wait_for(f"{url}/readyz")
         key = {"Authorization": f"Bearer {environment.get('BPSERVE_API_KEY')}"}

@@ -50,7 +50,6 @@ class Examples:
         """Sparse inputs before it are tags."""
         self.features = self.owners
         """The feature of each dense input."""
-        self.first_piece = self.width
         self.withheld = NO_ROWS
         """Inputs that exist only thanks to rows outside the fold's training rows. They stay 0."""
         self.unsent: tuple[Ints, Floats] | None = None
@@ -120,7 +119,6 @@ class EncodedExamples(Examples):
         self.owners, self.features = feature_owners[encoder.owners], encoder.owners
         self.sparse_owners = feature_owners[encoder.sparse_owners]
         self.first_ngram = sum(encoding.sparse_width for encoding in encoder.tags)
-        self.first_piece = encoder.blocks["pieces"].start
         self.sparse_width, self._sparse = encoder.sparse_width, None
         size = sum(sum(map(len, column)) for column in values.arrays if column.dtype == object)
         if self.sparse_width and size <= _MOST_CACHED_CHARACTERS:

@@ -13,8 +13,6 @@ class Penalties:
     def __init__(self, plan: Plan, backprop: Backprop, examples: Examples, rows: int) -> None:
         self._plan, self._backprop, self._rows = plan, backprop, rows
         self._owners = examples.features
-        self._penalties = np.full(examples.width, plan.input_penalty)
-        self._penalties[examples.first_piece :] = plan.piece_penalty
         if plan.link_penalty:
             self._is_link = np.ones_like(backprop.weights)
             for layer in backprop.as_layers(self._is_link):
@@ -40,7 +38,9 @@ class Penalties:
             power = np.einsum("ij,ij->j", first, first)[1:] / len(first) + 1e-24
             by_field = np.bincount(self._owners, power)
             weakness = 1 / (0.2 + by_field * (len(by_field) / by_field.sum()))
-            penalty = self._penalties / np.sqrt(power) + plan.field_penalty * weakness[self._owners]
+            penalty = (
+                plan.input_penalty / np.sqrt(power) + plan.field_penalty * weakness[self._owners]
+            )
             kept = np.ones(first.shape[1], first.dtype)
             np.maximum(1 - dose * penalty, 0.1, out=kept[1:])
             first *= kept

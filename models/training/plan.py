@@ -33,8 +33,6 @@ class Plan:
     weight_decay: float = 0.0
     input_penalty: float = 0.0
     """An L1 penalty on the size of each input's weights."""
-    piece_penalty: float = 0.0
-    """The same for piecewise-linear inputs: the higher, the smoother the member."""
     field_penalty: float = 0.0
     """A decay that falls hardest on the features that the member uses least."""
     link_penalty: float = 0.0

@@ -26,8 +26,7 @@ _SPARSE_DROPOUT = 0.65  # more needs more epochs; less memorises
 _ROWS_FOR_ONE_MEMBER = 300_000  # from here on, a second one adds nothing
 _MOST_LINEAR_ROWS = 20_000  # with more, the hidden layers learn what is linear too
 _FEW_FIELDS = 10  # up to here, the penalty on weak fields costs more than it gains
-# Members differ in how smooth they are and how few fields they lean on, so their errors differ.
-_PIECE_PENALTIES = (0.02, 0.1, 0.04, 0.06)
+# Members differ in how few fields they lean on, so that their errors differ.
 _FIELD_PENALTIES = (0.7, 1.0, 1.3, 1.0)
 
 
@@ -146,7 +145,6 @@ def _modern(data: Dataset, params: Params) -> Recipe:
         learning_rate={"muon": muon_rate, "adam": 0.005, "descent": 0.005 / batch_size}[optimiser],
         momentum=0.9,
         dropout=0.05,
-        weight_decay=0.02,
         patience=4,
         checks=effort.checks,
     )
@@ -156,12 +154,7 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     if optimiser == "muon" and not is_rich:
         crowding = min(max(len(schema.features) - _FEW_FIELDS, 0) / 22, 2.25)
         plans = [
-            replace(
-                plan,
-                input_penalty=0.04,
-                piece_penalty=_PIECE_PENALTIES[index % 4],
-                field_penalty=_FIELD_PENALTIES[index % 4] * crowding,
-            )
+            replace(plan, input_penalty=0.04, field_penalty=_FIELD_PENALTIES[index % 4] * crowding)
             for index in range(members)
         ]
     bins = min(8, _MOST_PIECES // max(data.values.numbers.shape[1], 1))
@@ -208,7 +201,6 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
             learning_rate=rate * 0.2,
             sparse_rate=_SPARSE_RATE / 10,
             input_penalty=0,
-            piece_penalty=0,
             field_penalty=0,
         )
         return replace(recipe, sparse_plan=later)

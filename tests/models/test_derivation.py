@@ -63,8 +63,9 @@ def test_a_class_table_that_is_too_long_gets_coarser_clusters(monkeypatch):
         return real(clustering, *others) if sizes[-1] < sizes[0] else None
 
     monkeypatch.setattr(layers, "_class_table", refuse_the_first)
+    monkeypatch.setattr(layers, "_FURTHER_LOSSES", (0, 0.1))
     points = np.random.default_rng(0).normal(size=(1600, 2)).tolist()
-    records = [{"x": x, "y": y, "label": x * x + y * y > 1.4} for x, y in points]
+    records = [{"x": x, "y": y, "label": x * y > 0.2} for x, y in points]
     units = fit(records, rules={"method": "clusters"}, recipe="fast").rules.derivation.units
     assert math.prod(len(unit["centres"]) for unit in units) < sizes[0]
 

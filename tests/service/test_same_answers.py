@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from bpserve.models.errors import Diagnostics, InputError
 from bpserve.models.export import bundle
+from bpserve.models.formats import reading
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.formats.reading import Body
 from bpserve.models.formats.source import Source
@@ -20,7 +21,6 @@ from bpserve.models.limits import Limits
 from bpserve.models.options import FileOptions
 from bpserve.models.pipeline import train
 from bpserve.models.training.loop import Runtime
-from bpserve.service.formats import reading
 from tests.support import QUICK, as_csv, customers, fit, labels, read_training, workbook
 
 

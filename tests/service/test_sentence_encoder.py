@@ -24,7 +24,7 @@ def settings(request):
     default = Settings.model_fields["text_encoder"].default
     settings = Settings(data_dir=request.config.cache.mkdir("encoder"), text_encoder=default)
     try:
-        find_encoder_files(settings)
+        find_encoder_files(settings.text_encoder, settings.data_dir / "huggingface")
     except InputError as error:
         if os.environ.get("CI") == "true":
             raise
@@ -69,7 +69,7 @@ def test_long_texts_are_cut(settings):
 
 @pytest.mark.usefixtures("offline")
 def test_a_folder_with_the_cached_files_is_the_same_encoder(settings, tmp_path):
-    files = find_encoder_files(settings)
+    files = find_encoder_files(settings.text_encoder, settings.data_dir / "huggingface")
     for name, ending in (("same", b""), ("edited", b" ")):
         (tmp_path / name).mkdir()
         shutil.copy(files.model, tmp_path / name / "model.onnx")
