@@ -51,7 +51,6 @@ MECHANISMS = {
     "pair crosses": (patch.object(crossing, "_telling_pairs", lambda *_: []), ORDINARY),
     "whole-row cross": (patch.object(crossing, "_rows_recur", lambda *_: False), ORDINARY),
     "test for codes": (patch.object(screening, "_are_codes", lambda *_: False), ORDINARY),
-    "input penalty": (without_setting("input_penalty"), ORDINARY),
     "field penalty": (without_setting("field_penalty"), ORDINARY),
     "dropout": (without_setting("dropout"), ORDINARY),
     "test for idle text": (

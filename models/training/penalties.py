@@ -33,7 +33,7 @@ class Penalties:
         plan = self._plan
         if plan.weight_decay:
             self._backprop.weights *= math.exp(-dose * plan.weight_decay)
-        if plan.input_penalty or plan.field_penalty:
+        if plan.field_penalty:
             first = self._backprop.layers[0]
             power = np.einsum("ij,ij->j", first, first)[1:] / len(first) + 1e-24
             by_field = np.bincount(self._owners, power)

@@ -31,8 +31,6 @@ class Plan:
 
     dropout: float = 0.0
     weight_decay: float = 0.0
-    input_penalty: float = 0.0
-    """An L1 penalty on the size of each input's weights."""
     field_penalty: float = 0.0
     """A decay that falls hardest on the features that the member uses least."""
     link_penalty: float = 0.0

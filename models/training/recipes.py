@@ -154,8 +154,8 @@ def _modern(data: Dataset, params: Params) -> Recipe:
     if optimiser == "muon" and not is_rich:
         crowding = min(max(len(schema.features) - _FEW_FIELDS, 0) / 22, 2.25)
         plans = [
-            replace(plan, input_penalty=0.04, field_penalty=_FIELD_PENALTIES[index % 4] * crowding)
-            for index in range(members)
+            replace(plan, field_penalty=_FIELD_PENALTIES[at % 4] * crowding)
+            for at in range(members)
         ]
     bins = min(8, _MOST_PIECES // max(data.values.numbers.shape[1], 1))
     # Small tables need a large share held out to judge by; large ones need only enough rows.
@@ -200,7 +200,6 @@ def _with_sparse_inputs(recipe: Recipe, data: Dataset, params: Params) -> Recipe
             epochs=epochs * 0.4,
             learning_rate=rate * 0.2,
             sparse_rate=_SPARSE_RATE / 10,
-            input_penalty=0,
             field_penalty=0,
         )
         return replace(recipe, sparse_plan=later)

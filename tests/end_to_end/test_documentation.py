@@ -49,12 +49,13 @@ def test_the_examples_run(start, tmp_path):
         "docs/clients.md",
         "docs/protocols.md",
         "docs/remembering.md",
+        "docs/library.md",
     ):
-        for block in examples(page, "sh"):
-            if block.startswith(("curl", "bpserve")) and block not in first_calls:
+        for language, block in re.findall(r"```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.S):
+            if language == "python":
+                run(sys.executable, "-c", block)
+            elif block.startswith(("curl", "bpserve")) and block not in first_calls:
                 shell(block)
-        for block in examples(page, "python"):
-            run(sys.executable, "-c", block)
 
 
 def test_every_setting_is_documented():
