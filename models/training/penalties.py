@@ -38,9 +38,7 @@ class Penalties:
             power = np.einsum("ij,ij->j", first, first)[1:] / len(first) + 1e-24
             by_field = np.bincount(self._owners, power)
             weakness = 1 / (0.2 + by_field * (len(by_field) / by_field.sum()))
-            penalty = (
-                plan.input_penalty / np.sqrt(power) + plan.field_penalty * weakness[self._owners]
-            )
+            penalty = plan.field_penalty * weakness[self._owners]
             kept = np.ones(first.shape[1], first.dtype)
             np.maximum(1 - dose * penalty, 0.1, out=kept[1:])
             first *= kept

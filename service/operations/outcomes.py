@@ -88,7 +88,11 @@ def report_outcomes(
         with prediction_log.database.writing() as (connection, _):
             reports = [Report(keys[at], *sent[at][1:]) for at in some]
             placed = zip(some, outcomes.add(connection, name, reports, wait_for), strict=True)
-        too_early += [sent[at].id for at, is_placed in placed if places[at] and not is_placed]
+        too_early += [
+            sent[at].id
+            for at, is_placed in placed
+            if places[at] and sent[at].before and not is_placed
+        ]
     if too_early:
         diagnostics.warn(
             "no_earlier_row",
@@ -97,10 +101,8 @@ def report_outcomes(
         )
     if diagnostics.errors:
         diagnostics.warn("invalid_outcomes", f"{len(diagnostics.errors)} outcome(s) were refused.")
-    given = {sent[at].label: sent[at].id for at in order}
-    if new := {
-        label: one for label, one in given.items() if label is not None and label not in expected
-    }:
+    known = {None, *expected}
+    if new := {sent[at].label: sent[at].id for at in order if sent[at].label not in known}:
         diagnostics.warn(
             "new_class",
             f"Live does not know {quote_some(list(new))}, given for the ids "

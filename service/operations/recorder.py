@@ -166,9 +166,8 @@ class Recorder:
             try:
                 prepared = Prepared(batching.batch_of(group), size)
             except Exception as error:
-                self._give_up(
-                    group[0].version.name, count := sum(len(one.ids) for one in group), error
-                )
+                count = sum(len(part.ids) for part in group)
+                self._give_up(group[0].version.name, count, error)
                 with self._changed:
                     self._release(count, size)
                 continue
