@@ -47,7 +47,9 @@ def _plain(value: Any) -> Any:
         return _iso_duration(value)
     if getattr(getattr(value, "dtype", None), "kind", "") == "m":
         return value.astype("timedelta64[us]").tolist()  # nanoseconds would become a bare number
-    if isinstance(value, Decimal | UUID):
+    if isinstance(value, Decimal):  # as text, its point could be taken for a thousands separator
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, UUID) or type(value).__name__ in ("Interval", "Period"):
         return str(value)
     if hasattr(value, "tolist"):
         return value.tolist()

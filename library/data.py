@@ -35,7 +35,8 @@ def open_body(data: Any, charset: object, limits: Limits) -> Body:
     is_path = isinstance(data, str | os.PathLike)
     content = Path(data).read_bytes() if is_path else data.read()
     if not isinstance(content, bytes):
-        raise InputError("malformed_body", 'Open the file in binary mode, with "rb".')
+        fault = f'Pass a file opened with "rb". This one gives {_type_name(content)}, not bytes.'
+        raise InputError("malformed_body", fault)
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.decompress(content)
@@ -55,12 +56,22 @@ def read(data: Body | Data, options: FileOptions, expected: Expected, limits: Li
         table = data
     elif hasattr(data, "iloc") and hasattr(data, "columns"):
         table = table_of_frame(data, limits)
-    elif isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
-        wanted = "a list of records, a DataFrame, a path or a binary file"
-        raise InputError("malformed_body", f"Pass {wanted}, not a {type(data).__name__}.")
+    elif (
+        isinstance(data, Mapping | bytes)
+        or hasattr(data, "shape")
+        or not isinstance(data, Iterable)
+    ):
+        wanted = "a list of dicts, a pandas DataFrame, a path or a binary file"
+        raise InputError("malformed_body", f"Pass {wanted}, not {_type_name(data)}.")
     else:
         table = _of_records(list(data), limits)
     return Parsed(with_decimal(table, options))
+
+
+def _type_name(data: object) -> str:
+    return f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}".removeprefix(
+        "builtins."
+    )
 
 
 def _of_records(records: list[Any], limits: Limits) -> Table:
@@ -80,7 +91,11 @@ def table_of_frame(frame: Any, limits: Limits) -> Table:
     for name, series in frame.items():
         if str(name) in columns:
             raise InputError("malformed_body", f"Two columns are called {quote(name)}.")
-        columns[str(name)] = column_of(series)
+        try:
+            columns[str(name)] = column_of(series)
+        except InputError as error:
+            error.place = f"Column {quote(name)}: "
+            raise
     return Table(len(frame), columns)
 
 

@@ -20,7 +20,10 @@ from bpserve.models.fields.sentences import SentenceEncoder
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.limits import Limits
 from bpserve.models.options import FileOptions, PredictOptions, TrainOptions
+from bpserve.models.table.cells import plain
+from bpserve.models.targets.labels import label_text
 
+Location = str | os.PathLike[str]
 Kind = TypeVar("Kind", bound=FileOptions)
 
 
@@ -59,6 +62,13 @@ def _sentence_encoder() -> SentenceEncoder:
 def _checked(kind: type[Kind], given: dict[str, Any]) -> Kind:
     from bpserve.models.validation import validate, without_nulls  # pydantic is slow to import
 
+    # JSON has only text for keys, but a program's labels and column names may be numbers.
+    given = {
+        name: {label_text(plain(key)): item for key, item in one.items()}
+        if isinstance(one, dict)
+        else one
+        for name, one in given.items()
+    }
     return validate(kind, without_nulls(kind, given))
 
 
@@ -89,12 +99,13 @@ class Model:
         predictions, kept, asked = self._predict(data, options)
         return as_document(predictions, kept, None, asked.top_k)
 
-    def predict_csv(self, data: Data, output: IO[bytes], **options: Any) -> list[Any]:
-        """Write the predictions to `output` as CSV, and return the warnings."""
+    def predict_csv(self, data: Data, output: Location | IO[bytes], **options: Any) -> list[Any]:
+        """Write the predictions as CSV to a path or a binary file, and return the warnings."""
         from bpserve.models.answers.sheets import as_csv
 
         predictions, kept, asked = self._predict(data, options)
-        output.write(as_csv(predictions, kept, asked.on_error == "record", asked.top_k))
+        write = Path(output).write_bytes if isinstance(output, str | os.PathLike) else output.write
+        write(as_csv(predictions, kept, asked.on_error == "record", asked.top_k))
         return predictions.diagnostics.warnings
 
     def _predict(self, data: Data, given: dict[str, Any]) -> tuple[Predictions, Kept, _Predicting]:
@@ -120,7 +131,7 @@ class Model:
         """The bundle, which `load` opens and a server imports."""
         return bundle.dumps(self._model)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """A reader of `path` finds the old bundle or the new one, never a part."""
         path = Path(path).resolve()
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -147,8 +158,9 @@ def train(data: Data, **options: Any) -> Model:
         return Model(pipeline.train(parsed.table, checked, limits, runtime, parsed.notes).model)
 
 
-def load(source: str | os.PathLike[str] | bytes) -> Model:
-    """Open a bundle of any release, from its path or its bytes. Nothing in it is executed."""
-    is_path = isinstance(source, str | os.PathLike)
-    packed = Path(source).read_bytes() if is_path else bytes(source)  # type: ignore[arg-type]
+def load(source: Location | IO[bytes] | bytes) -> Model:
+    """Open a bundle of any release, from a path, a file or bytes. Nothing in it is executed."""
+    if isinstance(source, str | os.PathLike):
+        source = Path(source).read_bytes()
+    packed = bytes(source.read() if hasattr(source, "read") else source)
     return Model(bundle.loads_untrusted(packed, _limits()))

@@ -80,6 +80,8 @@ class BPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "seed": seed,
         }
         fields[target] = "categorical"
+        if taken := sorted({"target", "fields"}.intersection(self.options or {})):
+            raise ValueError(f"options cannot hold {taken[0]!r}, which BPClassifier sets itself.")
         self.model_ = train(table, **given | (self.options or {}), target=target, fields=fields)
         self._places = [names.index(label) for label in self.model_.report["classes"]]
         return self

@@ -20,6 +20,9 @@ def kept_cells(parsed: Parsed, names: list[str], limits: Limits) -> Kept:
     find = column_finder(columns)
     for name in dict.fromkeys(names):
         if (found := find(name)) is None:
+            if inner := [one for one in columns if one.startswith(f"{name}.")]:
+                fault = f"keep names {quote(name)}, an object. Name its keys, as {quote(inner[0])}."
+                raise InputError("unknown_field", fault)
             hint = did_you_mean(name, parsed.table.columns)
             raise InputError(
                 "unknown_field", f"keep names {quote(name)}, which no record has.{hint}"

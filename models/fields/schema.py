@@ -28,7 +28,7 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
-from bpserve.models.table.nesting import OTHER_KEYS, gathered, parents
+from bpserve.models.table.nesting import OTHER_KEYS, gathered, parents, with_objects_parsed
 
 _SPELLING_HINTS = 10  # each compares a name with the unknown ones
 
@@ -251,6 +251,14 @@ class Schema:
         return frozenset(map(loose_name, self.used_names)) - nesting
 
     @cached_property
+    def object_names(self) -> frozenset[str]:
+        """The loose names of the objects that used fields lie in. A cell may hold one as JSON."""
+        above = {parent for name in self.used_names for parent in parents(loose_name(name))}
+        return frozenset(
+            above - {loose_name(one.name) for one in self.used_fields if not one.gathers}
+        )
+
+    @cached_property
     def _is_flat(self) -> bool:
         """Whether a table that has each used field's exact name needs no further look."""
         names = map(loose_name, self.used_names)
@@ -267,6 +275,9 @@ class Schema:
                 return list(map(table.columns.__getitem__, self.used_names))
             except KeyError:
                 pass
+        if self.object_names:
+            names = [name for name in table.columns if loose_name(name) in self.object_names]
+            table = with_objects_parsed(table, names)
         table = table.flattened(limits, self._leaves)
         columns = dict(table.columns)
         strangers = []

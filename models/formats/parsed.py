@@ -64,7 +64,7 @@ class Expected:
     def for_schema(cls, schema: Schema, target: str, keeps_all: bool = False) -> "Expected":
         """For predicting, which reads no target."""
         numeric = [field for field in schema.used_fields if isinstance(field, NumericField)]
-        used = _loose(schema.used_names)
+        used = _loose(schema.used_names) | schema.object_names
         notations = {loose_name(one.name): one.notation for one in numeric}
         gatherers = _loose([field.name for field in schema.used_fields if field.gathers])
         return cls(

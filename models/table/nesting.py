@@ -7,9 +7,11 @@ from itertools import accumulate
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from bpserve.models.limits import Limits
 from bpserve.models.table.cells import ABSENT, is_missing, loose_name
-from bpserve.models.table.columns import Column, Scattered, Table, present_cells
+from bpserve.models.table.columns import Coded, Column, Scattered, Table, cells_of, present_cells
 
 OTHER_KEYS = "*"
 """The name of the field that holds a record's own keys that come and go."""
@@ -33,6 +35,48 @@ def parsed_cell(cell: object) -> object:
         except (ValueError, RecursionError):
             pass
     return cell
+
+
+def with_objects_parsed(table: Table, names: Iterable[str]) -> Table:
+    """The JSON text in these columns as objects, for `Table.flattened` to take apart."""
+    parsed = {
+        name: tuple([None if cell == "" else parsed_cell(cell) for cell in cells_of(column)])
+        for name in names
+        if not isinstance(column := table.columns[name], np.ndarray)
+    }
+    return replace(table, columns=table.columns | parsed) if parsed else table
+
+
+def _is_json_objects(column: Column) -> bool:
+    """One cell of other text makes it a column of text, such as log lines."""
+    if isinstance(column, np.ndarray):
+        return False
+    if isinstance(column, Scattered):
+        cells: Iterable[Any] = column.cells
+    else:
+        cells = column.values if isinstance(column, Coded) else column
+    has_text = False
+    for cell in cells:
+        if not is_missing(cell):
+            if not isinstance(parsed_cell(cell), dict):
+                return False
+            has_text |= isinstance(cell, str)
+    return has_text
+
+
+def flattened_for_training(
+    table: Table, target: str, named: Iterable[str], limits: Limits
+) -> Table:
+    """The `named` columns have been given a kind, and stay whole."""
+    whole = set(map(loose_name, named))
+    names = [
+        name
+        for name, column in table.columns.items()
+        if loose_name(name) not in whole
+        and loose_name(name) != loose_name(target)
+        and _is_json_objects(column)
+    ]
+    return with_objects_parsed(table, names).flattened(limits, whole)
 
 
 def entries(cell: dict[str, Any], path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -36,7 +36,7 @@ from bpserve.models.table.columns import (
     find_column,
     has_absent,
 )
-from bpserve.models.table.nesting import with_sparse_keys_gathered
+from bpserve.models.table.nesting import flattened_for_training, with_sparse_keys_gathered
 from bpserve.models.targets.labels import (
     MOST_UNLABELLED,
     UNLABELLED,
@@ -115,7 +115,7 @@ def read_dataset(
         raise InputError("no_records", "There are no records to train on.")
     table.reject_strays(diagnostics)
     diagnostics.raise_errors()
-    table = table.flattened(limits, set(map(loose_name, options.fields)))
+    table = flattened_for_training(table, options.target, options.fields, limits)
     if table.ragged and not options.portable:
         split = options.split or Split()
         named = [

@@ -8,8 +8,8 @@ from bpserve.models.fields.schema import Schema
 from bpserve.models.formats.parsed import Expected
 from bpserve.models.formats.reading import Body
 from bpserve.models.limits import Limits
-from bpserve.models.table.cells import loose_name
 from bpserve.models.table.columns import find_column
+from bpserve.models.table.nesting import flattened_for_training
 from bpserve.models.targets.labels import find_classes
 from bpserve.models.training.dataset import infer_fields
 from bpserve.service.formats.upload import Upload
@@ -43,7 +43,7 @@ def _fill(preview: Preview, upload: Upload, limits: Limits) -> None:
         {key: one for key, one in body.options.items() if key not in ("model", "token")}
     )
     parsed, diagnostics = body.table(options, Expected.for_training(options)), Diagnostics()
-    table = parsed.table.flattened(limits, set(map(loose_name, options.fields)))
+    table = flattened_for_training(parsed.table, options.target, options.fields, limits)
     limits.check("fields", len(table.columns), "fields")
     preview.rows, preview.sheet, preview.given = table.rows, parsed.sheet, options.fields
     preview.target = target = find_column(options.target, table.columns)

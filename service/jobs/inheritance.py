@@ -10,6 +10,7 @@ from bpserve.models.limits import Limits
 from bpserve.models.model import Model
 from bpserve.models.table.cells import Label, loose_name
 from bpserve.models.table.columns import Table
+from bpserve.models.table.nesting import flattened_for_training
 from bpserve.models.targets.labels import label_finder, label_text
 from bpserve.service.options import TrainRequest, validate_training
 from bpserve.service.store.prediction_log.renames import Renames
@@ -55,7 +56,7 @@ def without_departed_fields(
     """An inherited kind for a column that is no longer sent is no mistake."""
     if "fields" not in taken:
         return request
-    flat = table.flattened(limits)
+    flat = flattened_for_training(table, request.target, (), limits)
     present = set(map(loose_name, [*flat.columns, *flat.objects]))
     fields = {name: kind for name, kind in request.fields.items() if loose_name(name) in present}
     return replace(request, fields=fields)

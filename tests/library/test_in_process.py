@@ -146,3 +146,37 @@ def test_the_sentence_encoder_works_in_process():
         pytest.skip("the sentence encoder cannot be downloaded")
     reply = bpserve.load(model.to_bytes()).predict([{"message": "I want my money back"}])
     assert reply["predictions"][0]["label"] == "billing"
+
+
+def test_objects_as_json_in_cells_read_as_the_objects_do():
+    records = [{"meta": {"age": one.pop("age")}, **one} for one in customers(200)]
+    records[3]["meta"] = None
+    as_text = [{**one, "meta": one["meta"] and json.dumps(one["meta"])} for one in records]
+    sheet = pd.DataFrame(as_text).to_csv(index=False).encode()
+    model = bpserve.train(records, **QUICK)
+    assert "meta.age" in str(model.report["fields"])
+    for source in (lambda: as_text, lambda: io.BytesIO(sheet)):
+        assert model.predict(source()) == model.predict(records)
+        assert bpserve.train(source(), **QUICK).predict(records) == model.predict(records)
+    with pytest.raises(bpserve.InputError, match=r"Name its keys, as 'meta\.age'"):
+        model.predict(records, keep=["meta"])
+
+
+def test_a_decimal_is_a_number_whatever_the_decimal_mark(model):
+    record = customers(1)[0]
+    typed, plain = ({**record, "spend": kind("1.250")} for kind in (Decimal, float))
+    assert model.predict([typed], decimal="comma") == model.predict([plain])
+
+
+def test_it_takes_what_a_pandas_program_holds(tmp_path):
+    ages = np.random.default_rng(0).uniform(20, 80, 200)
+    frame = pd.DataFrame({"band": pd.cut(ages, 4), "label": (ages > 50).astype(int)})
+    model = bpserve.train(frame, class_weight={0: 1, 1: 3}, **QUICK | {"target": "label"})
+    model.save(path := tmp_path / "model")
+    with path.open("rb") as file:
+        bpserve.load(file).predict_csv(frame, tmp_path / "answers.csv")
+    assert len(pd.read_csv(tmp_path / "answers.csv")) == len(frame)
+    with pytest.raises(bpserve.InputError, match="Column 'raw'"):
+        model.predict(frame.assign(raw=object()))
+    with pytest.raises(bpserve.InputError, match=r"not numpy\.ndarray"):
+        model.predict(frame.to_numpy())
