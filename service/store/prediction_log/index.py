@@ -66,7 +66,7 @@ def locate(connection: sa.Connection, model: str, keys: Ints) -> tuple[Ints, Int
     query = sa.union_all(
         sa.select(row_blocks.c.id, row_blocks.c.rows).filter_by(model=model, run=None),
         sa.select(sa.literal(0), row_index.c.entries)
-        .filter_by(model=model)
+        .where(row_index.c.model == model)
         .where(row_index.c.bucket.in_(np.unique(keys & (_BUCKETS - 1)).tolist())),
     )
     found, sieve = [np.zeros(0, _ENTRY)], np.zeros(_SIEVE_SIZE, bool)
